@@ -1,0 +1,10 @@
+"""Fast, exact CPU inference for small transformers, and the audits built on it."""
+
+from toyfast.config import Config
+from toyfast.engine import Generation, Judge, LanguageModel
+from toyfast.errors import ToyfastError
+from toyfast.loaders import load_judge, load_lm
+
+__version__ = "0.1.0"
+
+__all__ = ["Config", "Generation", "Judge", "LanguageModel", "ToyfastError", "load_judge", "load_lm"]

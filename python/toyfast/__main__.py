@@ -1,0 +1,3 @@
+from toyfast.cli import main
+
+main()

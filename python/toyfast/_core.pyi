@@ -1,0 +1,37 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.config import Config
+
+_Rows = Sequence[Sequence[int]]
+_Floats = NDArray[np.float32]
+
+def available_isas() -> list[str]: ...
+def holds_only_ids(rows: Sequence[object]) -> bool: ...
+
+class Model:
+    def __init__(
+        self, config: Config, weights: Mapping[str, NDArray[Any]], threads: int, isa: str
+    ) -> None: ...
+    def tensor(self, name: str) -> _Floats: ...
+    def generate(
+        self,
+        prompts: _Rows,
+        max_new_tokens: int,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        draws: int,
+        seed: int,
+        first_draw: int,
+        stop: Sequence[int],
+        logprobs: bool,
+    ) -> tuple[list[list[int]], list[str], list[list[float]] | None]: ...
+    def score(self, prompts: _Rows, responses: _Rows) -> _Floats: ...
+    def logprobs(self, prompts: _Rows, responses: _Rows) -> list[_Floats]: ...
+    def logits(self, sequences: _Rows) -> list[_Floats]: ...
+    def activations(self, sequences: _Rows) -> list[_Floats]: ...
+    def read_out(self, residuals: _Floats) -> _Floats: ...

@@ -1,0 +1,8 @@
+"""Language models and judges over the compiled core."""
+
+from toyfast.engine.judge import Judge
+from toyfast.engine.language_model import Generation, LanguageModel
+from toyfast.engine.parts import ModelParts
+from toyfast.engine.text import Tokenizer, WordList
+
+__all__ = ["Generation", "Judge", "LanguageModel", "ModelParts", "Tokenizer", "WordList"]

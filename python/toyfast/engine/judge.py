@@ -1,0 +1,64 @@
+"""Scoring responses with a learned judge."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast import _core
+from toyfast.engine.model import Model
+from toyfast.engine.parts import ModelParts
+from toyfast.engine.rows import as_pairs, is_text, needed, to_ids
+from toyfast.engine.text import Ids, Row
+from toyfast.errors import InputError
+
+
+class Judge(Model):
+    def __init__(
+        self,
+        parts: ModelParts,
+        threads: int | None = None,
+        label: str | int | None = None,
+        append_eos: bool | None = None,
+    ) -> None:
+        if not parts.config.is_judge:
+            raise InputError(f"{parts.origin}: this is a language model, with no score head; it cannot judge")
+        self.label = _choose_label(parts, parts.label if label is None else label)
+        self.append_eos = parts.append_eos if append_eos is None else bool(append_eos)
+        if self.append_eos and not parts.end_tokens:
+            raise InputError(f"{parts.origin}: append_eos needs an end token, and this judge names none")
+        super().__init__(replace(parts, label=self.label, append_eos=self.append_eos), threads)
+
+    def encode(self, prompts: Iterable[Row], responses: Iterable[Row]) -> tuple[Sequence[Ids], Sequence[Ids]]:
+        """The ids that the judge sees for each pair, cut where the response starts."""
+        prompt_rows, response_rows = as_pairs(prompts, responses)
+        if _core.holds_only_ids(prompt_rows) and _core.holds_only_ids(response_rows):
+            return prompt_rows, response_rows
+        tokenizer = needed(self.tokenizer)
+        end_token = self.end_tokens[0] if self.append_eos else None
+        if all(map(is_text, prompt_rows)) and all(map(is_text, response_rows)):
+            return tokenizer.encode_pairs(prompt_rows, response_rows, end_token)
+        raise InputError("expected prompts and responses to be all text or all ids")
+
+    def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
+        """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
+        return np.ascontiguousarray(self._core.score(*self.encode(prompts, responses))[:, self.label])
+
+    def __call__(self, prompts: Iterable[Row], completions: Iterable[Row], **kwargs: Any) -> list[float]:
+        """`score` with the signature of a TRL reward function, which also receives the data set's columns."""
+        scores: list[float] = self.score(prompts, completions).tolist()
+        return scores
+
+
+def _choose_label(parts: ModelParts, label: object) -> int:
+    outputs = parts.config.outputs
+    if label is None and outputs == 1:
+        return 0
+    if isinstance(label, str) and parts.labels[:outputs].count(label) == 1:
+        return parts.labels.index(label)
+    if type(label) is int and 0 <= label < outputs:
+        return label
+    names = f" or one of {', '.join(map(str, parts.labels))}" if parts.labels else ""
+    raise InputError(f"{parts.origin}: expected label to be an index below {outputs}{names}, got {label!r}")

@@ -1,0 +1,62 @@
+"""What language models and judges share: packed weights in the core, saving and pickling."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from toyfast import _core
+from toyfast.engine.machine import choose_isa, choose_threads
+from toyfast.engine.native import write_native
+from toyfast.engine.parts import ModelParts
+from toyfast.errors import InputError
+from toyfast.storage import PathLike
+from toyfast.weights import Tensor, check_weights, from_float32
+
+
+class Model:
+    def __init__(self, parts: ModelParts, threads: int | None = None) -> None:
+        self.config = parts.config
+        self.tokenizer = parts.tokenizer
+        self.end_tokens = parts.end_tokens
+        self.threads = choose_threads(threads)
+        self.isa = choose_isa()
+        self._requested_threads = threads
+        # The core holds the only copy of the weights, so the source's file may change or go.
+        self._parts = replace(parts, weights={})
+        self._dtypes = {name: tensor.dtype for name, tensor in sorted(parts.weights.items())}
+        try:
+            check_weights(parts.config, parts.weights)
+            if not all(
+                type(token) is int and 0 <= token < self.config.vocab_size for token in self.end_tokens
+            ):
+                raise InputError(f"expected end tokens below {self.config.vocab_size}, got {self.end_tokens}")
+            self._core = _core.Model(parts.config, dict(parts.weights), self.threads, self.isa)
+        except InputError as error:
+            raise InputError(f"{parts.origin}: {error}") from None
+
+    def _tensor(self, name: str) -> Tensor:
+        return from_float32(self._core.tensor(name), self._dtypes[name])
+
+    def parts(self) -> ModelParts:
+        """The model as plain data, with its weights in the types that they came in."""
+        return replace(self._parts, weights={name: self._tensor(name) for name in self._dtypes})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of the config and the weights' values, wherever and however they were stored."""
+        digest = hashlib.sha256(repr(self.config).encode())
+        for name in self._dtypes:
+            digest.update(self._core.tensor(name).data)
+        return digest.hexdigest()
+
+    def save(self, folder: PathLike) -> None:
+        """Write a native model folder."""
+        write_native(folder, self.parts())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.parts(), self._requested_threads)
+
+    def __repr__(self) -> str:
+        config = self.config
+        return f"<{type(self).__name__}: {config.layers} layers, width {config.width}, {config.vocab_size} tokens>"

@@ -1,0 +1,130 @@
+"""Reading our files with errors that name them, and writing them whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from toyfast.errors import FileError, InputError, ToyfastError
+
+PathLike = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 2**30
+# Lists what toyfast wrote into a folder, so that it never replaces anything else.
+MANIFEST = ".toyfast-files"
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Turn an operating-system error inside the block into a FileError that names `path`."""
+    try:
+        yield
+    except ToyfastError:
+        raise
+    except OSError as error:
+        raise FileError(f"{path}: {error.strerror or error}") from error
+
+
+def read_text(path: PathLike) -> str:
+    """A UTF-8 file's text, without a byte-order mark and with its line ends as written."""
+    with naming(path):
+        size = Path(path).stat().st_size
+        if size > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: expected at most {MAX_TEXT_BYTES:,} bytes, got {size:,}")
+        data = Path(path).read_bytes()
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from error
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """The JSON object that a file holds."""
+    text = read_text(path)
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{path}: expected a JSON object, got {type(value).__name__}")
+    return value
+
+
+def _sibling(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+
+
+@contextmanager
+def atomic_file(path: PathLike) -> Iterator[Path]:
+    """A path to write to, which replaces `path` once the block has ended without an error."""
+    target = Path(path).resolve()
+    with naming(path):
+        if target.is_dir():
+            raise FileError(f"{path}: expected a file name, got a folder")
+        if Path(path).exists() and not Path(path).is_file():
+            yield Path(path)  # a device or a pipe, which a rename would destroy
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = _sibling(target)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: PathLike, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def _files_in(folder: Path) -> list[str]:
+    files = (file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir() or file.is_symlink())
+    return sorted(file.as_posix() for file in files if "__pycache__" not in file.parts)
+
+
+def check_replaceable(path: PathLike) -> None:
+    """Refuse unless `path` is absent, an empty folder, or holds only what atomic_folder put there."""
+    folder = Path(path)
+    with naming(path):
+        if not folder.exists():
+            return
+        if not folder.is_dir():
+            raise FileError(f"{path}: expected a folder, got a file")
+        ours = read_text(folder / MANIFEST).splitlines() if (folder / MANIFEST).exists() else []
+        foreign = sorted(set(_files_in(folder)) - {MANIFEST, *ours})
+    if foreign:
+        raise FileError(
+            f"{path}: holds {foreign[0]}, which toyfast did not write; choose a new or empty folder"
+        )
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """An empty folder to fill, which replaces `path` once the block has ended without an error."""
+    check_replaceable(path)
+    target = Path(path).resolve()
+    draft, previous = _sibling(target), _sibling(target)
+    with naming(path):
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            (draft / MANIFEST).write_text("".join(f"{name}\n" for name in _files_in(draft)), encoding="utf-8")
+            check_replaceable(path)
+            if target.exists():
+                target.rename(previous)
+            draft.rename(target)
+        finally:
+            if previous.exists() and not target.exists():
+                previous.rename(target)
+            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(previous, ignore_errors=True)
