@@ -1,0 +1,1 @@
+"""The auditing game: a world with a known truth, and the grading of audits of it."""
