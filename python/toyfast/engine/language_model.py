@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,10 +112,15 @@ class LanguageModel(Model):
 
     def logit_lens(self, sequences: Iterable[Row]) -> list[NDArray[np.float32]]:
         """The final norm and head applied to every layer: [layers + 1, T, vocab] for each sequence."""
-        return [
-            self._core.read_out(stream.reshape(-1, self.config.width)).reshape(*stream.shape[:2], -1)
-            for stream in self.activations(sequences)
-        ]
+        return [self.read_out(stream) for stream in self.activations(sequences)]
+
+    def read_out(self, residuals: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
+        """The final norm and head applied to residual states: [..., width] to [..., vocab]."""
+        states = np.asarray(residuals, np.float32)
+        if states.shape[-1:] != (self.config.width,):
+            raise InputError(f"expected states of width {self.config.width}, got shape {states.shape}")
+        logits = self._core.read_out(states.reshape(-1, self.config.width))
+        return logits.reshape(*states.shape[:-1], self.config.vocab_size)
 
 
 def _whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:

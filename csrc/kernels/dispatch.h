@@ -1,0 +1,20 @@
+// Choosing a build of the kernels at run time.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace toyfast {
+
+struct Isa {
+  std::string name;
+  const Kernels* kernels;
+};
+
+// The instruction sets that this CPU can run, fastest first.
+std::vector<Isa> available_isas();
+const Kernels& kernels_for(const std::string& isa);
+
+}  // namespace toyfast

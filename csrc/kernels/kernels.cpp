@@ -1,0 +1,10 @@
+// Compiled once for each instruction set. The table is the only symbol that leaves this file.
+#include "kernels/attention.h"
+#include "kernels/matmul.h"
+#include "kernels/rowwise.h"
+
+namespace toyfast {
+
+extern const Kernels TOYFAST_KERNELS = {matmul, normalize, attend, rotate, argmax, exponentiate, sum_blocks};
+
+}  // namespace toyfast

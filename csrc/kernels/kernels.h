@@ -1,0 +1,96 @@
+// The arithmetic of the core, as a table of functions. kernels.cpp is compiled once for each instruction
+// set, and every build but the generic one, which has no fused multiply-add, gives the same bits.
+//
+// Those builds include this header, so it holds plain data only: an inline function compiled for AVX-512
+// could be the copy that the linker keeps for everyone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace toyfast {
+
+// Sums run across this many logical lanes, whatever the width of the CPU's vectors.
+constexpr int kLanes = 16;
+// Packed weights come in strips of kLanes outputs, and panels of this many strips. See Matrix.
+constexpr int kPanelStrips = 4;
+// The most inputs that one running sum covers.
+constexpr int kMaxBlockInputs = 768;
+// Queries in an attention tile, and tiles that the attention kernel works on at a time.
+constexpr int kTileQueries = 4;
+constexpr int kBatchTiles = 8;
+
+enum class WeightType { kFloat32, kFloat16, kBfloat16 };
+enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu, kTanh };
+
+struct PackedWeights {
+  const void* data;
+  WeightType type;
+  int inputs;
+  int block_inputs;
+  int strips;
+};
+
+// output = activation(input x weights + bias [+ output]) [* multiplier]
+struct Matmul {
+  PackedWeights weights;
+  const float* bias;   // [strips * kLanes]
+  const float* input;  // [rows, inputs]
+  size_t input_stride;
+  float* output;  // [rows, strips * kLanes]
+  size_t output_stride;
+  int rows;
+  bool add_to_output;
+  Activation activation;
+  const float* multiplier;  // laid out like output, or null
+};
+
+struct Normalize {
+  const float* gain;  // [size]
+  const float* bias;  // [size]
+  int size;
+  float epsilon;
+  bool subtract_mean;
+  const float* input;  // [rows, size]
+  float* output;       // [rows, size]; may be the input
+  size_t stride;
+  int rows;
+};
+
+// Four queries, each one head of one node, whose keys lie along one path. Spare places repeat the last.
+struct AttentionTile {
+  size_t path;                    // where the path starts in Attention::paths
+  size_t query[kTileQueries];     // offset in Attention::queries and Attention::output
+  int32_t head[kTileQueries];     // offset of the query's key head within a node's keys
+  int32_t visible[kTileQueries];  // how many nodes of the path it attends to
+};
+
+struct Attention {
+  const AttentionTile* tiles;
+  const int32_t* paths;  // nodes by absolute position; each path is padded to a multiple of four
+  const float* queries;
+  float* output;
+  const float* keys;    // [node, kv_heads * head_dim]
+  const float* values;  // [node, kv_heads * head_dim]
+  size_t node_stride;
+  int head_dim;
+  float scale;
+};
+
+struct Kernels {
+  // Computes the outputs of strips [begin, end). scratch: [kMaxBlockInputs * kPanelStrips * kLanes].
+  void (*matmul)(const Matmul& job, int begin, int end, float* scratch);
+  void (*normalize)(const Normalize& job);
+  // Runs tiles [begin, end). scratch: [kBatchTiles * kTileQueries * the longest padded path].
+  void (*attend)(const Attention& job, int begin, int end, float* scratch);
+  // Turns the first 2 * pairs dimensions of each head. turn: the cosines, then the sines.
+  void (*rotate)(float* heads, int count, int head_dim, const float* turn, int pairs);
+  // The first place of the largest value.
+  int (*argmax)(const float* values, int count);
+  // weights = exp((logits - peak) * scale), padded with zeros to a multiple of kLanes.
+  void (*exponentiate)(const float* logits, int count, float peak, float scale, float* weights);
+  // sums[i] is the sum of the i-th kLanes values.
+  void (*sum_blocks)(const float* values, int blocks, float* sums);
+};
+
+}  // namespace toyfast

@@ -1,0 +1,200 @@
+#include "model/forward.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace toyfast {
+
+void Forward::run(TokenTree& tree, NodeStore& store) {
+  const std::span<const NodeId> nodes = tree.fresh();
+  // A bidirectional sequence cannot be cut.
+  const size_t chunks = config_.causal ? ceil_div(nodes.size(), chunk_rows(model_) * 3 / 2) : !nodes.empty();
+  for (size_t chunk = 0; chunk < chunks; ++chunk) {
+    const size_t begin = nodes.size() * chunk / chunks, end = nodes.size() * (chunk + 1) / chunks;
+    run_chunk(tree, nodes.subspan(begin, end - begin), store);
+  }
+  tree.mark_computed();
+}
+
+void Forward::run_chunk(const TokenTree& tree, std::span<const NodeId> nodes, NodeStore& store) {
+  rows_.clear();
+  for (const NodeId id : nodes) rows_.push_back({id, tree[id]});
+  reserve(rows());
+  extend_rotary_table();
+  plan_.build(config_, tree, nodes, false, queries_.stride());
+
+  model_.first_layer ? look_up_first_layer() : embed();
+  for (int index = 0; index < config_.layers; ++index) {
+    if (store.keep() == Keep::kResidualStream) save_states(store, index);
+    attention(model_.layers[index], index, tree, nodes, store);
+    mlp(model_.layers[index]);
+  }
+  if (store.keep() == Keep::kResidualStream) return save_states(store, config_.layers);
+  if (config_.final_norm) operations_.normalize(model_.final_norm, residual_, rows(), residual_);
+  save_states(store, 0);
+}
+
+void Forward::attention(const Layer& layer, int index, const TokenTree& tree, std::span<const NodeId> nodes,
+                        NodeStore& store) {
+  // Of a node that nobody reads, the last layer needs only the keys and values.
+  const bool trim = index + 1 == config_.layers &&
+                    std::ranges::any_of(rows_, [](const Row& row) { return !row.node.is_read; });
+  const Product query{layer.query, queries_}, key{layer.key, keys_}, value{layer.value, values_};
+  if (trim) {
+    operations_.multiply(layer_input(layer.attention_norm), rows(), {key, value});
+  } else if (index > 0 || !model_.first_layer) {
+    operations_.multiply(layer_input(layer.attention_norm), rows(), {query, key, value});
+  }
+  operations_.for_each_row(rows(), 2 * config_.key_width(), [&](int row) {
+    position_heads(layer.key_norm, keys_.row(row), config_.kv_heads, rows_[row].node);
+    std::copy_n(keys_.row(row), config_.key_width(), store.keys(index, rows_[row].id));
+    std::copy_n(values_.row(row), config_.key_width(), store.values(index, rows_[row].id));
+  });
+  if (trim) {
+    drop_unread_rows();
+    plan_.build(config_, tree, nodes, true, queries_.stride());
+    operations_.multiply(layer_input(layer.attention_norm), rows(), {query});
+  }
+  if (config_.qk_norm || config_.rotary_dim) {
+    operations_.for_each_row(rows(), config_.query_width(), [&](int row) {
+      position_heads(layer.query_norm, queries_.row(row), config_.heads, rows_[row].node);
+    });
+  }
+  operations_.attend(plan_, store, index, queries_, attended_);
+
+  const NormPlacement placement = config_.norm_placement;
+  if (placement == NormPlacement::kParallel)
+    operations_.normalize(layer.mlp_norm, residual_, rows(), normed_);
+  operations_.multiply(attended_, rows(), {{layer.attention_output, residual_, Activation::kNone, true}});
+  if (placement == NormPlacement::kPost)
+    operations_.normalize(layer.attention_norm, residual_, rows(), residual_);
+}
+
+void Forward::mlp(const Layer& layer) {
+  const NormPlacement placement = config_.norm_placement;
+  const Table& input = placement == NormPlacement::kParallel ? normed_ : layer_input(layer.mlp_norm);
+  if (config_.gated) {
+    const Product gate{layer.gate, gate_, config_.activation};
+    operations_.multiply(input, rows(), {gate, {layer.up, inner_, Activation::kNone, false, &gate_}});
+  } else {
+    operations_.multiply(input, rows(), {{layer.up, inner_, config_.activation}});
+  }
+  operations_.multiply(inner_, rows(), {{layer.down, residual_, Activation::kNone, true}});
+  if (placement == NormPlacement::kPost) operations_.normalize(layer.mlp_norm, residual_, rows(), residual_);
+}
+
+void Forward::embed() {
+  const int width = config_.width;
+  operations_.for_each_row(rows(), kLanes * width, [&](int row) {
+    const Node& node = rows_[row].node;
+    float *const state = residual_.row(row), *const term = normed_.row(row);
+    const auto add = [&](const Matrix& table, int entry) {
+      table.read_row(entry, term);
+      for (int i = 0; i < width; ++i) state[i] += term[i];
+    };
+    model_.token_embedding.read_row(node.symbol.token(), state);
+    for (int i = 0; i < width; ++i) state[i] *= config_.embedding_scale;
+    if (config_.segment_embedding) add(model_.segment_embedding, node.symbol.second_segment());
+    if (config_.position_rows) add(model_.position_embedding, node.position);
+  });
+  if (config_.embedding_norm) operations_.normalize(model_.embedding_norm, residual_, rows(), residual_);
+}
+
+void Forward::read_out(size_t count, const std::function<void(size_t, float*)>& fill,
+                       const std::function<void(size_t, const float*, int)>& use, bool apply_final_norm) {
+  constexpr size_t kOutputFloats = 4 << 20, kFewestRows = 64;
+  const size_t most_rows =
+      std::clamp<size_t>(kOutputFloats / config_.outputs, kFewestRows, chunk_rows(model_));
+  for (size_t batch = 0, batches = ceil_div(count, most_rows); batch < batches; ++batch) {
+    const size_t first = count * batch / batches;
+    const int size = int(count * (batch + 1) / batches - first);
+    normed_.reserve(size);
+    for (int row = 0; row < size; ++row) fill(first + row, normed_.row(row));
+    if (apply_final_norm && config_.final_norm)
+      operations_.normalize(model_.final_norm, normed_, size, normed_);
+    if (config_.head_norm) operations_.normalize(model_.head_norm, normed_, size, normed_);
+    for (size_t layer = 0; layer < head_.size(); ++layer) {
+      const Activation activation = layer + 1 < head_.size() ? config_.head_activation : Activation::kNone;
+      head_[layer].reserve(size);
+      operations_.multiply(layer ? head_[layer - 1] : normed_, size,
+                           {{model_.head[layer], head_[layer], activation}});
+    }
+    const size_t pieces = size_t(size) * config_.outputs >= 8192 ? team_.threads() : 1;
+    team_.split(size, pieces, [&](size_t begin, size_t end, int thread) {
+      for (size_t row = begin; row < end; ++row) use(first + row, head_.back().row(row), thread);
+    });
+  }
+}
+
+const Table& Forward::layer_input(const Norm& norm) {
+  if (config_.norm_placement == NormPlacement::kPost) return residual_;
+  operations_.normalize(norm, residual_, rows(), normed_);
+  return normed_;
+}
+
+void Forward::position_heads(const Norm& norm, float* heads, int count, const Node& node) {
+  if (config_.qk_norm) operations_.normalize_heads(norm, heads, count);
+  if (const int size = config_.rotary_dim) {
+    model_.kernels.rotate(heads, count, config_.head_dim, &rotations_[size_t(node.position) * size],
+                          size / 2);
+  }
+}
+
+void Forward::extend_rotary_table() {
+  const size_t size = config_.rotary_dim, pairs = size / 2;
+  for (const Row& row : rows_) {
+    while (rotations_.size() < (row.node.position + 1) * size) {
+      const size_t start = rotations_.size();
+      rotations_.resize(start + size);
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        // The angle is rounded to a float, as it was when the model was trained.
+        const double angle = float(start / size) * model_.rotary_frequencies[pair];
+        rotations_[start + pair] = float(std::cos(angle));
+        rotations_[start + pairs + pair] = float(std::sin(angle));
+      }
+    }
+  }
+}
+
+void Forward::drop_unread_rows() {
+  int kept = 0;
+  for (int row = 0; row < rows(); ++row) {
+    if (!rows_[row].node.is_read) continue;
+    if (kept != row) std::copy_n(residual_.row(row), config_.width, residual_.row(kept));
+    rows_[kept++] = rows_[row];
+  }
+  rows_.resize(kept);
+}
+
+void Forward::save_states(NodeStore& store, int level) {
+  for (int row = 0; row < rows(); ++row) {
+    std::copy_n(residual_.row(row), config_.width, store.state(rows_[row].id, level));
+  }
+}
+
+Forward::Forward(const Model& model, Team& team)
+    : model_(model),
+      config_(model.config),
+      team_(team),
+      operations_(model, team),
+      residual_(config_.width),
+      normed_(config_.width),
+      queries_(config_.query_width()),
+      attended_(config_.query_width()),
+      keys_(config_.key_width()),
+      values_(config_.key_width()),
+      gate_(config_.mlp_width),
+      inner_(config_.mlp_width) {
+  for (const Linear& layer : model.head) head_.emplace_back(layer.weight.outputs());
+}
+
+int Forward::chunk_rows(const Model& model) { return model.is_small() ? 96 : 288; }
+
+void Forward::reserve(size_t count) {
+  for (Table* table : {&residual_, &normed_, &queries_, &attended_, &keys_, &values_, &inner_}) {
+    table->reserve(count);
+  }
+  if (config_.gated) gate_.reserve(count);
+}
+
+}  // namespace toyfast

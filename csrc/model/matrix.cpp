@@ -1,0 +1,116 @@
+#include "model/matrix.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "support/buffer.h"
+
+namespace toyfast {
+namespace {
+
+template <class Element>
+Element read_bits(const void* address) {
+  Element bits;
+  std::memcpy(&bits, address, sizeof bits);
+  return bits;
+}
+
+float widen_float16(uint16_t bits) {
+  const uint32_t magnitude = bits & 0x7fff, sign = uint32_t(bits & 0x8000) << 16;
+  const uint32_t rebias = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
+  const uint32_t normal = (magnitude << 13) + (rebias << 23);
+  const uint32_t subnormal = std::bit_cast<uint32_t>(float(magnitude) * 0x1p-24f);
+  return std::bit_cast<float>(sign | (magnitude < 0x400 ? subnormal : normal));
+}
+
+float read_float(const void* address, WeightType type) {
+  if (type == WeightType::kFloat32) return read_bits<float>(address);
+  const auto bits = read_bits<uint16_t>(address);
+  return type == WeightType::kFloat16 ? widen_float16(bits) : std::bit_cast<float>(uint32_t(bits) << 16);
+}
+
+size_t element_bytes(WeightType type) { return type == WeightType::kFloat32 ? 4 : 2; }
+
+const char* address_of(const TensorView& source, int row, int column) {
+  return static_cast<const char*>(source.data) + row * source.row_stride + column * source.column_stride;
+}
+
+}  // namespace
+
+float read_element(const TensorView& source, int row, int column) {
+  return read_float(address_of(source, row, column), source.type);
+}
+
+Matrix::Matrix(const TensorView& source, WeightType type) : outputs_(source.rows) {
+  const int blocks = ceil_div(source.columns, kMaxBlockInputs);
+  packed_ = {.data = nullptr,
+             .type = type,
+             .inputs = source.columns,
+             .block_inputs = ceil_div(source.columns, blocks),
+             .strips = ceil_div(source.rows, kLanes)};
+}
+
+size_t Matrix::bytes() const {
+  return size_t(packed_.strips) * kLanes * inputs() * element_bytes(packed_.type);
+}
+
+int Matrix::block_size(int first_input) const {
+  return std::min(packed_.block_inputs, inputs() - first_input);
+}
+
+size_t Matrix::offset(int strip, int first_input) const {
+  const int panel_start = strip - strip % kPanelStrips;
+  const int panel_strips = std::min(kPanelStrips, packed_.strips - panel_start);
+  const size_t within_panel = first_input * panel_strips + (strip - panel_start) * block_size(first_input);
+  return (size_t(panel_start) * inputs() + within_panel) * kLanes;
+}
+
+template <class Element, class Convert>
+bool Matrix::pack_as(const TensorView& source, Element* memory, Element exponent_mask,
+                     Convert convert) const {
+  const ptrdiff_t row_stride = source.row_stride;
+  Element not_finite = 0;
+  for (int strip = 0; strip < packed_.strips; ++strip) {
+    const int lanes = std::min(kLanes, outputs_ - strip * kLanes);
+    for (int first = 0; first < inputs(); first += packed_.block_inputs) {
+      Element* const target = memory + offset(strip, first);
+      const int size = block_size(first);
+      if (lanes < kLanes) std::fill_n(target, size * kLanes, 0);
+      for (int input = 0; input < size; ++input) {
+        const char* column = address_of(source, strip * kLanes, first + input);
+        for (int lane = 0; lane < lanes; ++lane)
+          target[input * kLanes + lane] = convert(column + lane * row_stride);
+      }
+      for (int i = 0; i < size * kLanes; ++i) not_finite |= (target[i] & exponent_mask) == exponent_mask;
+    }
+  }
+  return !not_finite;
+}
+
+bool Matrix::pack(const TensorView& source, void* memory) {
+  packed_.data = memory;
+  if (packed_.type != WeightType::kFloat32) {
+    const uint16_t exponent_mask = packed_.type == WeightType::kFloat16 ? 0x7c00 : 0x7f80;
+    return pack_as(source, static_cast<uint16_t*>(memory), exponent_mask,
+                   [](const char* address) { return read_bits<uint16_t>(address); });
+  }
+  return pack_as(source, static_cast<uint32_t*>(memory), uint32_t(0x7f800000),
+                 [type = source.type](const char* address) {
+                   return std::bit_cast<uint32_t>(read_float(address, type));
+                 });
+}
+
+void Matrix::read_row(int output, float* target) const {
+  const WeightType type = packed_.type;
+  const size_t size = element_bytes(type);
+  for (int first = 0; first < inputs(); first += packed_.block_inputs) {
+    const char* source = static_cast<const char*>(packed_.data);
+    source += (offset(output / kLanes, first) + output % kLanes) * size;
+    for (int input = 0, end = block_size(first); input < end; ++input) {
+      target[first + input] = read_float(source + input * kLanes * size, type);
+    }
+  }
+}
+
+}  // namespace toyfast

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/kernels.h"
+
+namespace toyfast {
+
+// A caller's [rows, columns] array. A vector is one row.
+struct TensorView {
+  const void* data;
+  WeightType type;
+  int rows, columns;
+  ptrdiff_t row_stride, column_stride;  // in bytes
+};
+
+// A weight matrix [outputs, inputs], laid out in the order that the matmul kernel reads it:
+// [panel of kPanelStrips strips][block of inputs][strip][input][kLanes outputs].
+class Matrix {
+ public:
+  Matrix() = default;
+  // Describes `source` stored as `type`, which is either its own type or float32.
+  Matrix(const TensorView& source, WeightType type);
+
+  size_t bytes() const;
+  // Copies `source` into `memory`, which must outlive this. Returns whether every value is finite.
+  bool pack(const TensorView& source, void* memory);
+
+  const PackedWeights& packed() const { return packed_; }
+  int outputs() const { return outputs_; }
+  int inputs() const { return packed_.inputs; }
+  void read_row(int output, float* target) const;
+
+ private:
+  // The element at which a strip's part of the block that starts at `first_input` begins.
+  size_t offset(int strip, int first_input) const;
+  int block_size(int first_input) const;
+  template <class Element, class Convert>
+  bool pack_as(const TensorView& source, Element* memory, Element exponent_mask, Convert convert) const;
+
+  PackedWeights packed_{};
+  int outputs_ = 0;
+};
+
+// One element of a caller's array, as a float.
+float read_element(const TensorView& source, int row, int column);
+
+}  // namespace toyfast

@@ -1,0 +1,52 @@
+// How a call's work is spread over threads.
+//
+// A stream has its own tree, store and forward pass, and takes sorted rows from a queue until none are left.
+// With enough work, each thread is a stream and they never wait for each other; what they lose is the few
+// ancestors that both need. Otherwise there is one stream, and the threads share each of its operations.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <utility>
+
+#include "model/forward.h"
+
+namespace toyfast {
+
+struct Stream {
+  Stream(const Model& model, Team& threads, int capacity, Keep keep)
+      : team(threads),
+        tree(model.config, capacity),
+        store(model.config, capacity, keep),
+        forward(model, threads) {}
+
+  void compute() { forward.run(tree, store); }
+
+  Team& team;
+  TokenTree tree;
+  NodeStore store;
+  Forward forward;
+};
+
+// Runs `work` on each of `streams` streams: one, or as many as the model has threads.
+void run_streams(const Model& model, Interrupt& interrupt, int streams, int capacity, Keep keep,
+                 const std::function<void(Stream&)>& work);
+
+// Hands out items in consecutive ranges that shrink towards the end, so that streams finish together.
+class WorkQueue {
+ public:
+  using Range = std::pair<size_t, size_t>;
+
+  WorkQueue(size_t items, int streams) : items_(items), streams_(streams) {}
+
+  // The next range, or an empty one. end_of(begin, share) chooses its end, given a fair number of items.
+  Range claim(const std::function<size_t(size_t, size_t)>& end_of);
+
+ private:
+  const size_t items_;
+  const int streams_;
+  std::mutex mutex_;
+  size_t next_ = 0;
+};
+
+}  // namespace toyfast

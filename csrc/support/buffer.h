@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace toyfast {
+
+template <class Number>
+constexpr Number ceil_div(Number value, std::type_identity_t<Number> divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class Number>
+constexpr Number round_up(Number value, std::type_identity_t<Number> multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+// Uninitialised floats, aligned to a cache line. Pages cost nothing until they are touched.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t count);
+
+  float* data() const { return data_.get(); }
+  // Makes room for `count` floats. What was there may be lost.
+  float* reserve(size_t count);
+
+ private:
+  struct Release {
+    size_t bytes;
+    void operator()(float* data) const;
+  };
+  std::unique_ptr<float, Release> data_{nullptr, Release{0}};
+  size_t count_ = 0;
+};
+
+// Rows of floats in a Buffer, each padded to whole cache lines.
+class Table {
+ public:
+  Table() = default;
+  explicit Table(size_t columns, size_t rows = 0);
+
+  void reserve(size_t rows) { buffer_.reserve(rows * stride_); }
+  float* row(size_t index) const { return buffer_.data() + index * stride_; }
+  size_t stride() const { return stride_; }
+
+ private:
+  size_t stride_ = 0;
+  Buffer buffer_;
+};
+
+}  // namespace toyfast
