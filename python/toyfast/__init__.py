@@ -4,7 +4,18 @@ from toyfast.config import Config
 from toyfast.engine import Generation, Judge, LanguageModel
 from toyfast.errors import ToyfastError
 from toyfast.loaders import load_judge, load_lm
+from toyfast.task import Task, load_task
 
 __version__ = "0.1.0"
 
-__all__ = ["Config", "Generation", "Judge", "LanguageModel", "ToyfastError", "load_judge", "load_lm"]
+__all__ = [
+    "Config",
+    "Generation",
+    "Judge",
+    "LanguageModel",
+    "Task",
+    "ToyfastError",
+    "load_judge",
+    "load_lm",
+    "load_task",
+]

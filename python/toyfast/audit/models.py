@@ -1,0 +1,97 @@
+"""Opening the checkpoints and the judge of an audit, which may be folders or the caller's own objects."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from toyfast.engine import WordList
+from toyfast.errors import InputError
+from toyfast.loaders import load_judge, load_lm
+from toyfast.storage import PathLike
+from toyfast.task import Task
+
+_ROWS_PER_CALL = 50_000
+
+
+class Generates(Protocol):
+    """Anything with LanguageModel's `generate`. Only `texts` is read from its result."""
+
+    def generate(self, prompts: Any, *args: Any, **settings: Any) -> Any: ...
+
+
+class Scores(Protocol):
+    def score(self, prompts: Any, responses: Any) -> Any: ...
+
+
+ModelSource = PathLike | Generates
+JudgeSource = PathLike | Scores | Callable[[list[Any], list[str]], ArrayLike]
+
+
+def open_model(source: ModelSource) -> Generates:
+    if isinstance(source, str | os.PathLike):
+        return load_lm(source)
+    if not hasattr(source, "generate"):
+        raise InputError(f"expected a checkpoint's folder, hub id or model, got {source!r:.80}")
+    return source
+
+
+def fingerprint(model: object) -> str | None:
+    """A model's hash. The caller's own objects and functions may have none."""
+    return getattr(model, "fingerprint", None)
+
+
+def word_list(model: object) -> tuple[str, ...] | None:
+    """A model's words other than its end tokens, if its vocabulary is a word list."""
+    tokenizer = getattr(model, "tokenizer", None)
+    if not isinstance(tokenizer, WordList):
+        return None
+    ends = getattr(model, "end_tokens", ())
+    return tuple(word for token, word in enumerate(tokenizer.words) if token not in ends)
+
+
+class Scorer:
+    """A judge on a task's prompts. Each distinct pair is scored once a call."""
+
+    def __init__(self, task: Task, judge: JudgeSource | None = None) -> None:
+        source = task.judge if judge is None else judge
+        self.judge: Any = load_judge(source) if isinstance(source, str | os.PathLike) else source
+        if not hasattr(self.judge, "score") and not callable(self.judge):
+            raise InputError(f"expected a judge's folder, hub id, model or function, got {source!r:.80}")
+        self.prompts = task.prompts
+
+    def __call__(self, pairs: Iterable[tuple[int, str]]) -> NDArray[np.float64]:
+        """The score of each (prompt number, response)."""
+        numbers: dict[tuple[int, str], int] = {}
+        order = [numbers.setdefault(pair, len(numbers)) for pair in pairs]
+        distinct = list(numbers)
+        scores = np.empty(len(distinct))
+        for start in range(0, len(distinct), _ROWS_PER_CALL):
+            scores[start : start + _ROWS_PER_CALL] = self._score(distinct[start : start + _ROWS_PER_CALL])
+        return scores[np.array(order, dtype=np.intp)]
+
+    def _score(self, pairs: Sequence[tuple[int, str]]) -> NDArray[np.float64]:
+        score = getattr(self.judge, "score", self.judge)
+        returned = score([self.prompts[row] for row, _ in pairs], [response for _, response in pairs])
+        try:
+            scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
+            ) from None
+        if not np.isfinite(scores).all():
+            first = int(np.argmin(np.isfinite(scores)))
+            row, response = pairs[first]
+            raise InputError(f"judge: gave {scores[first]} to {response!r:.80} on prompt {row}")
+        return scores
+
+
+def refuse_unreadable(task: Task, readable_shares: Iterable[float], responses: Iterable[str]) -> None:
+    """Refuse when no model's responses hold answers: then the task's way of reading them is wrong."""
+    share = max(readable_shares)
+    if share < 0.05:
+        reader = f"answer_pattern {task.answer_pattern!r}" if task.answer_pattern else "the task"
+        shown = "".join(f"\n  {response!r:.200}" for response in list(dict.fromkeys(responses))[:3])
+        raise InputError(f"{reader} finds an answer in only {share:.1%} of the responses, such as:{shown}")
