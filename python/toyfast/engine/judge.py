@@ -1,5 +1,6 @@
 """Scoring responses with a learned judge."""
 
+import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 from toyfast import _core
 from toyfast.engine.model import Model
 from toyfast.engine.parts import ModelParts
-from toyfast.engine.rows import as_pairs, is_text, needed, to_ids
+from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
 
 
 class Judge(Model):
+    """A prompt or response is a str, a sequence of token ids, or a list of chat messages, in any mix."""
+
     def __init__(
         self,
         parts: ModelParts,
@@ -30,17 +33,24 @@ class Judge(Model):
         if self.append_eos and not parts.end_tokens:
             raise InputError(f"{parts.origin}: append_eos needs an end token, and this judge names none")
         super().__init__(replace(parts, label=self.label, append_eos=self.append_eos), threads)
+        self.__name__ = "judge"  # what TRL calls a reward function in its logs
 
     def encode(self, prompts: Iterable[Row], responses: Iterable[Row]) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """The ids that the judge sees for each pair, cut where the response starts."""
         prompt_rows, response_rows = as_pairs(prompts, responses)
         if _core.holds_only_ids(prompt_rows) and _core.holds_only_ids(response_rows):
             return prompt_rows, response_rows
-        tokenizer = needed(self.tokenizer)
+        prompt_texts, response_texts = texts_of(prompt_rows, "prompt"), texts_of(response_rows, "response")
+        if not has_text(prompt_texts) and not has_text(response_texts):
+            return prompt_rows, response_rows
         end_token = self.end_tokens[0] if self.append_eos else None
-        if all(map(is_text, prompt_rows)) and all(map(is_text, response_rows)):
-            return tokenizer.encode_pairs(prompt_rows, response_rows, end_token)
-        raise InputError("expected prompts and responses to be all text or all ids")
+        prompt_ids, response_ids = needed(self.tokenizer).encode_pairs(
+            prompt_texts, response_texts, end_token
+        )
+        return (
+            with_encoded(prompt_rows, prompt_texts, prompt_ids),
+            with_encoded(response_rows, response_texts, response_ids),
+        )
 
     def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
@@ -58,7 +68,7 @@ def _choose_label(parts: ModelParts, label: object) -> int:
         return 0
     if isinstance(label, str) and parts.labels[:outputs].count(label) == 1:
         return parts.labels.index(label)
-    if type(label) is int and 0 <= label < outputs:
-        return label
+    if isinstance(label, numbers.Integral) and not isinstance(label, bool) and 0 <= int(label) < outputs:
+        return int(label)
     names = f" or one of {', '.join(map(str, parts.labels))}" if parts.labels else ""
     raise InputError(f"{parts.origin}: expected label to be an index below {outputs}{names}, got {label!r}")

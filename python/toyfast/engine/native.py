@@ -1,14 +1,16 @@
 """The native model folder: config.json, model.safetensors and any tokenizer files."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from toyfast.config import Config
 from toyfast.engine.parts import ModelParts
+from toyfast.engine.settings import Settings, blaming, optional, required
+from toyfast.engine.subwords import TOKENIZER_FILE, Subwords, TextSettings, parse_backend
 from toyfast.engine.text import Tokenizer, WordList
 from toyfast.errors import InputError
-from toyfast.storage import PathLike, atomic_folder, read_json, write_json
+from toyfast.storage import PathLike, atomic_folder, read_json, read_text, write_json
 from toyfast.weights import read_weights, write_weights
 
 FORMAT_VERSION = 1
@@ -33,33 +35,39 @@ def write_native(folder: PathLike, parts: ModelParts) -> None:
 def read_native(folder: PathLike) -> ModelParts:
     config_file, weights_file = Path(folder, "config.json"), Path(folder, "model.safetensors")
     settings = read_json(config_file)
+    with blaming(config_file):
+        version = settings.get("format_version")
+        if version != FORMAT_VERSION:
+            raise InputError(f"expected format_version {FORMAT_VERSION}, got {version!r:.80}")
     weights = read_weights(weights_file)
-    try:
-        if settings.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"expected format_version {FORMAT_VERSION}, got {settings.get('format_version')!r}"
-            )
+    definition = read_text(Path(folder, TOKENIZER_FILE)) if "tokenizer" in settings else None
+    with blaming(config_file):
+        tokenizer: Tokenizer | None = None
+        if definition is not None:
+            text_settings = _text_settings(required(settings, "tokenizer", dict))
+            origin = str(Path(folder, TOKENIZER_FILE))
+            tokenizer = Subwords(partial(parse_backend, definition), text_settings, origin)
+        elif "words" in settings:
+            tokenizer = WordList(required(settings, "words", list))
         return ModelParts(
-            config=Config.from_json(_entry(settings, "model", dict)),
+            config=Config.from_json(required(settings, "model", dict)),
             weights=weights,
-            tokenizer=_read_tokenizer(Path(folder), settings),
-            end_tokens=tuple(_entry(settings, "end_tokens", list)),
-            append_eos=_entry(settings, "append_eos", bool),
-            labels=tuple(_entry(settings, "labels", list)),
-            label=settings.get("label"),
+            tokenizer=tokenizer,
+            end_tokens=tuple(required(settings, "end_tokens", list)),
+            append_eos=required(settings, "append_eos", bool),
+            labels=tuple(required(settings, "labels", list)),
+            label=optional(settings, "label", int),
             origin=str(weights_file),
         )
-    except InputError as error:
-        raise type(error)(f"{config_file}: {error}") from None
 
 
-def _read_tokenizer(folder: Path, settings: dict[str, Any]) -> Tokenizer | None:
-    if "words" in settings:
-        return WordList(_entry(settings, "words", list))
-    return None
-
-
-def _entry(settings: dict[str, Any], name: str, kind: type) -> Any:
-    if not isinstance(settings.get(name), kind):
-        raise InputError(f"expected {name} to be a {kind.__name__}, got {settings.get(name)!r:.80}")
-    return settings[name]
+def _text_settings(entries: Settings) -> TextSettings:
+    tokens = required(entries, "special_tokens", dict)
+    return TextSettings(
+        chat_template=optional(entries, "chat_template", str),
+        special_tokens={role: required(tokens, role, str) for role in tokens},
+        text_pairs=required(entries, "text_pairs", bool),
+        unread_token=optional(entries, "unread_token", int),
+        split_special_tokens=required(entries, "split_special_tokens", bool),
+        clean_up_spaces=required(entries, "clean_up_spaces", bool),
+    )
