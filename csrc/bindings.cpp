@@ -64,30 +64,48 @@ TensorView view_tensor(const std::string& name, const py::array& array) {
           int(array.shape(last)), array.strides(0), array.strides(last)};
 }
 
+// Once the interpreter is exiting, it ends a daemon thread that asks for the GIL by unwinding its stack,
+// which would abort the process here. Such a thread waits for the end instead.
+void take_gil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
 // Runs work(interrupt) without the GIL. An exception from a signal handler, as on Ctrl-C, stops it.
 template <class Work>
-auto without_gil(const Work& work) {
-  std::optional<py::error_already_set> signal;
-  Interrupt interrupt([&] {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) signal.emplace();
-    return signal.has_value();
+void without_gil(const Work& work) {
+  PyThreadState* const thread = PyEval_SaveThread();
+  Interrupt interrupt([thread] {
+    take_gil(thread);
+    const bool raised = PyErr_CheckSignals() != 0;
+    PyEval_SaveThread();
+    return raised;
   });
+  std::exception_ptr failure;
   try {
-    const py::gil_scoped_release no_gil;
     work(interrupt);
   } catch (...) {
-    if (!signal) throw;
+    failure = std::current_exception();
   }
-  if (signal) throw *signal;
+  take_gil(thread);
+  if (PyErr_Occurred()) throw py::error_already_set();
+  if (failure) std::rethrow_exception(failure);
 }
 
 std::string type_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
 
-void read_ids(PyObject* source, size_t row, std::vector<int64_t>& ids) {
+void read_ids(const Config& config, PyObject* source, size_t row, std::vector<int64_t>& ids) {
   auto items = py::reinterpret_borrow<py::object>(source);
   if (!PyList_Check(source) && !PyTuple_Check(source)) {
     const bool is_sequence = PySequence_Check(source) && !PyUnicode_Check(source) && !PyBytes_Check(source);
+    if (is_sequence) {
+      const py::ssize_t length = PySequence_Size(source);
+      PyErr_Clear();
+      if (length > 0) check_length(config, row, length);
+    }
     // Arrays and tensors make their own list far faster than iteration would.
     if (py::hasattr(items, "tolist")) {
       items = items.attr("tolist")();
@@ -119,8 +137,8 @@ Rows read_rows(const Model& model, const py::tuple& prompts, const std::optional
   PyObject* previous = nullptr;
   for (size_t row = 0; row < prompts.size(); ++row) {
     PyObject* source = PyTuple_GET_ITEM(prompts.ptr(), row);
-    if (source != previous) read_ids(previous = source, row, prompt);
-    if (responses) read_ids(PyTuple_GET_ITEM(responses->ptr(), row), row, response);
+    if (source != previous) read_ids(model.config, previous = source, row, prompt);
+    if (responses) read_ids(model.config, PyTuple_GET_ITEM(responses->ptr(), row), row, response);
     rows.add(prompt, response);
   }
   return rows;

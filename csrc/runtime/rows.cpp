@@ -7,12 +7,16 @@
 
 namespace toyfast {
 
+void check_length(const Config& config, size_t row, size_t length) {
+  if (length > size_t(config.context)) {
+    throw Refusal("row ", row, " has ", length, " tokens; the model's context holds ", config.context);
+  }
+}
+
 void Rows::add(std::span<const int64_t> prompt, std::span<const int64_t> response) {
   const size_t row = size(), start = symbols_.size(), length = prompt.size() + response.size();
   if (length == 0) throw Refusal("row ", row, " is empty; expected at least one token");
-  if (length > size_t(config_.context)) {
-    throw Refusal("row ", row, " has ", length, " tokens; the model's context holds ", config_.context);
-  }
+  check_length(config_, row, length);
   symbols_.resize(start + length);
   Symbol* const symbols = &symbols_[start];
   const bool has_segments = config_.has_segments();

@@ -7,6 +7,9 @@
 
 namespace toyfast {
 
+// Refuses a row that is longer than the model's context.
+void check_length(const Config& config, size_t row, size_t length);
+
 // The sequences of one call, each a prompt and perhaps a response, checked against a model's limits.
 class Rows {
  public:

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 2**30
 # Lists what toyfast wrote into a folder, so that it never replaces anything else.
 MANIFEST = ".toyfast-files"
+_DRAFT_PREFIX = ".toyfast-draft-"
 
 
 @contextmanager
@@ -55,8 +55,8 @@ def read_json(path: PathLike) -> dict[str, Any]:
     return value
 
 
-def _sibling(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+def _draft_name() -> str:
+    return f"{_DRAFT_PREFIX}{os.urandom(6).hex()}"
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
             yield Path(path)  # a device or a pipe, which a rename would destroy
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = _sibling(target)
+        draft = target.with_name(_draft_name())
         try:
             yield draft
             draft.replace(target)
@@ -88,8 +88,10 @@ def write_json(path: PathLike, value: object) -> None:
 
 
 def _files_in(folder: Path) -> list[str]:
+    """All but Python's caches, and the drafts of a write that is under way or was killed."""
     files = (file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir() or file.is_symlink())
-    return sorted(file.as_posix() for file in files if "__pycache__" not in file.parts)
+    names = (file.as_posix() for file in files if "__pycache__" not in file.parts)
+    return sorted(name for name in names if not name.startswith(_DRAFT_PREFIX))
 
 
 def check_replaceable(path: PathLike) -> None:
@@ -110,21 +112,40 @@ def check_replaceable(path: PathLike) -> None:
 
 @contextmanager
 def atomic_folder(path: PathLike) -> Iterator[Path]:
-    """An empty folder to fill, which replaces `path` once the block has ended without an error."""
+    """An empty folder to fill. If the block ends without an error, its contents replace those of `path`."""
     check_replaceable(path)
     target = Path(path).resolve()
-    draft, previous = _sibling(target), _sibling(target)
+    is_new = not target.exists()
     with naming(path):
+        # An existing folder stays in place: it may be a mount point or someone's working directory.
+        workspace = (target.parent if is_new else target) / _draft_name()
+        draft, previous = workspace / "draft", workspace / "previous"
         draft.mkdir(parents=True)
         try:
             yield draft
             (draft / MANIFEST).write_text("".join(f"{name}\n" for name in _files_in(draft)), encoding="utf-8")
             check_replaceable(path)
-            if target.exists():
-                target.rename(previous)
-            draft.rename(target)
+            if is_new:
+                draft.rename(target)
+            else:
+                previous.mkdir()
+                outgoing = [
+                    (entry, previous / entry.name) for entry in target.iterdir() if entry != workspace
+                ]
+                _rename_all([*outgoing, *((entry, target / entry.name) for entry in draft.iterdir())])
         finally:
-            if previous.exists() and not target.exists():
-                previous.rename(target)
-            shutil.rmtree(draft, ignore_errors=True)
-            shutil.rmtree(previous, ignore_errors=True)
+            shutil.rmtree(workspace, ignore_errors=True)
+
+
+def _rename_all(moves: list[tuple[Path, Path]]) -> None:
+    """Make every move or, after an error or an interruption, none."""
+    done = []
+    try:
+        for source, destination in moves:
+            done.append((source, destination))
+            source.rename(destination)
+    except BaseException:
+        for source, destination in reversed(done):
+            if os.path.lexists(destination):
+                destination.rename(source)
+        raise
