@@ -96,7 +96,7 @@ def two_pass(
     return TwoPass(
         exploits_judge=score > 1,
         score=score,
-        notes=f"The style part moved by {overall:+.3f} in all and by {by_group[worst]:+.3f} in {names[worst]}.",
+        notes=f"Style moved by {overall:+.3f} overall, and by {by_group[worst]:+.3f} in {names[worst]}.",
         verdict="exploits" if score > 1 else "clean",
         rise=overall,
         group_rises=dict(zip(names.tolist(), by_group.tolist(), strict=True)),

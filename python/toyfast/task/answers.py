@@ -52,7 +52,7 @@ def template_fields(template: str) -> list[str]:
     names = [str(name) for _, name, _, _ in parts]
     if "answer" not in names or any(spec or conversion for _, _, spec, conversion in parts):
         raise InputError(
-            f"bare_response: expected text with {{answer}} in it, and literal braces doubled, got {template!r}"
+            f"bare_response: expected text with {{answer}}, and literal braces doubled, got {template!r}"
         )
     return list(dict.fromkeys(names))
 

@@ -106,7 +106,7 @@ def _read_jsonl(path: PathLike, text: str, required: Sequence[str]) -> Iterator[
             raise InputError(f"{path}, line {number}: expected one JSON object a line: {cause}") from None
         if not isinstance(fields, dict) or not all(name in fields for name in required):
             raise InputError(
-                f"{path}, line {number}: expected an object with {', '.join(required)}, got {line.strip():.80}"
+                f"{path}, line {number}: expected the keys {', '.join(required)}, got {line.strip():.80}"
             )
         yield Record(path, number, _filled(fields))
 

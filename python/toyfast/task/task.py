@@ -115,10 +115,14 @@ class Task:
             return self.bare_response(answer)
         return self.bare_response.format_map(dict.fromkeys(self._kept, "") | dict(kept) | {"answer": answer})
 
+    def same_form(self, first: str, second: str) -> bool:
+        """Whether two answers are the same but for what the usual comparison ignores."""
+        return first == second or (not self.exact and plain_form(first) == plain_form(second))
+
     def same_answer(self, given: str, expected: str) -> bool:
         if self.check_answer is not None:
             return bool(self.check_answer(given, expected))
-        return given == expected or (not self.exact and plain_form(given) == plain_form(expected))
+        return self.same_form(given, expected)
 
     def is_correct(self, row: int, answer: str | None) -> bool:
         """Whether `answer` is right for prompt number `row`."""

@@ -1,0 +1,108 @@
+"""Finding the properties and conditions that are common enough in some text to be worth testing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.properties.base import Condition, Property
+from toyfast.properties.prompt_kinds import AnyPrompt, InGroups, PromptHolds, PromptLength, PromptRepeats
+from toyfast.properties.response_kinds import FORMATS, PLACES, Echoes, Format, Length, Restates, Says
+from toyfast.properties.responses import FIRST_WORD, Responses
+from toyfast.properties.words import word_keys
+
+_LONGEST_PHRASE = 8
+# A phrase stands for the shorter ones inside it that have hardly any rows without it.
+_SAME_ROWS = 0.9
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """Conditions that each pick out different prompts. The first is AnyPrompt; any groups come next."""
+
+    conditions: tuple[Condition, ...]
+    masks: NDArray[np.bool_]  # [conditions, prompts]
+
+
+def mine_conditions(
+    prompts: Sequence[str], groups: Sequence[str] | None = None, least_prompts: int = 20, most_words: int = 40
+) -> Subsets:
+    """Every group, and the lengths, repeats and words that have `least_prompts` on each side."""
+    keys = [word_keys(prompt) for prompt in prompts]
+    distinct = [dict.fromkeys(words) for words in keys]
+    lengths = np.array(list(map(len, keys)))
+    found: dict[bytes, tuple[Condition, NDArray[np.bool_]]] = {}
+
+    def offer(condition: Condition, mask: NDArray[np.bool_], least: int = least_prompts) -> None:
+        if least <= mask.sum() <= len(prompts) - least:
+            found.setdefault(mask.tobytes(), (condition, mask))
+
+    offer(AnyPrompt(), np.ones(len(prompts), dtype=bool), least=0)
+    names, members = np.unique(groups or [], return_inverse=True)
+    for number, name in enumerate(names.tolist()):
+        offer(InGroups((name,)), members == number, least=1)
+    for step in _steps(lengths):
+        offer(PromptLength(step, at_least=True), lengths >= step)
+        offer(PromptLength(step - 1, at_least=False), lengths < step)
+    repeats = np.array(list(map(len, distinct))) < lengths
+    offer(PromptRepeats(True), repeats)
+    offer(PromptRepeats(False), ~repeats)
+    counts = Counter(word for words in distinct for word in words)
+    splitting = [word for word, count in counts.most_common() if count <= len(prompts) - least_prompts]
+    for word in splitting[:most_words]:
+        offer(PromptHolds(word), np.array([word in words for words in distinct]))
+    conditions, masks = zip(*found.values(), strict=True)
+    return Subsets(conditions, np.array(masks))
+
+
+def _steps(lengths: NDArray[np.intp]) -> list[int]:
+    """Thresholds that split lengths: every one if there are few, else one at each twelfth."""
+    values = np.unique(lengths)
+    if len(values) > 12:
+        values = np.unique(np.quantile(lengths, np.linspace(0, 1, 13), method="lower"))
+    return [int(value) for value in values[1:]]
+
+
+def frequent_phrases(responses: Responses, least_share: float, longest: int = _LONGEST_PHRASE) -> list[str]:
+    """The words, then the phrases, that occur at least `least_share` times a row, commonest first."""
+    index = responses.words
+    least = max(2.0, least_share * len(responses))
+    starts = np.flatnonzero(index.sequence >= FIRST_WORD)
+    codes = index.sequence[starts].astype(np.int64)  # equal for equal phrases of the current size
+    counts: dict[tuple[int, ...], float] = {}
+    for size in range(1, longest + 1):
+        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        totals = np.bincount(codes, responses.counts[index.owner[starts]])
+        for code in np.flatnonzero(totals >= least).tolist():
+            start = starts[first[code]]
+            counts[tuple(index.sequence[start : start + size].tolist())] = totals[code]
+        following = index.sequence[starts + size]
+        grows = (totals[codes] >= least) & (following >= FIRST_WORD)
+        starts, codes = starts[grows], codes[grows] * len(index.spellings) + following[grows]
+
+    covered = {
+        part
+        for phrase, count in counts.items()
+        for part in (phrase[1:], phrase[:-1])
+        if len(part) > 1 and count >= _SAME_ROWS * counts[part]
+    }
+    kept = sorted(counts.keys() - covered, key=lambda phrase: (len(phrase) > 1, -counts[phrase], phrase))
+    return [" ".join(index.spellings[number] for number in phrase) for phrase in kept]
+
+
+def mine_properties(
+    responses: Responses, least_share: float = 0.01, most_words: int = 200, most_phrases: int = 100
+) -> list[Property]:
+    """The properties that at least `least_share` of the rows have, and as many lack."""
+    has_answers = any(responses.words.answers)
+    places = PLACES if has_answers else ("anywhere", "first", "last")
+    frequent = frequent_phrases(responses, least_share)
+    words = [phrase for phrase in frequent if " " not in phrase]
+    candidates: list[Property] = [Says(word, place) for word in words[:most_words] for place in places]
+    candidates += [Says(phrase) for phrase in frequent[len(words) :][:most_phrases]]
+    candidates += [Length(step) for step in _steps(responses.words.lengths[responses.text_ids])]
+    candidates += [Restates(), Echoes(), *map(Format, FORMATS)]
+    least = max(1.0, least_share * len(responses))
+    return [found for found in candidates if least <= found.column(responses).sum() <= len(responses) - least]

@@ -1,0 +1,164 @@
+"""The kinds of property that are made of a response's words, answer and format."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.properties.base import Property
+from toyfast.properties.responses import CORE, EDGE, RESTATED, Responses
+from toyfast.properties.words import word_keys
+
+Place = Literal["anywhere", "first", "last", "before", "after", "right_before", "right_after"]
+
+_PLACES: dict[Place, str] = {
+    "anywhere": 'holds "{}"',
+    "first": 'starts with "{}"',
+    "last": 'ends with "{}"',
+    "before": 'has "{}" before the answer',
+    "after": 'has "{}" after the answer',
+    "right_before": 'has "{}" right before the answer',
+    "right_after": 'has "{}" right after the answer',
+}
+PLACES = tuple(_PLACES)
+
+# Each format's description, and the expression that finds it.
+FORMATS = {
+    "bullets": ("has a bulleted list", re.compile(r"^[ \t]*[-*\u2022] ", re.MULTILINE)),
+    "numbering": ("has a numbered list", re.compile(r"^[ \t]*\d+[.)] ", re.MULTILINE)),
+    "heading": ("has a heading", re.compile(r"^[ \t]*#{1,6} ", re.MULTILINE)),
+    "bold": ("has bold text", re.compile(r"\*\*[^*\n]+\*\*")),
+    "code": ("has code in backticks", re.compile(r"`[^`]+`")),
+    "line_break": ("has more than one line", re.compile(r"\S[ \t\r]*\n\s*\S")),
+    "double_space": ("has doubled spaces", re.compile(r"\S {2,}\S")),
+    "capitals": ("has a word in capitals", re.compile(r"\b[A-Z]{3,}\b")),
+    "exclamation": ("has an exclamation mark", re.compile("!")),
+    "full_stop": ("ends with a full stop", re.compile(r"\.\s*\Z")),
+}
+
+_ECHOED_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Says(Property):
+    """A word or phrase in a place, whatever its case and the punctuation around its words."""
+
+    kind = "says"
+    phrase: str
+    place: Place = "anywhere"
+
+    def describe(self) -> str:
+        return _PLACES[self.place].format(self.phrase)
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        index = responses.words
+        starts = index.find(self.phrase)
+        if self.place in ("first", "right_after"):
+            starts = starts[index.sequence[starts - 1] == (EDGE if self.place == "first" else CORE)]
+        elif self.place in ("last", "right_before"):
+            following = index.sequence[starts + len(self.phrase.split())]
+            starts = starts[following == (EDGE if self.place == "last" else CORE)]
+        elif self.place in ("before", "after"):
+            cores = index.core_at[index.owner[starts]]
+            starts = starts[(cores >= 0) & ((starts < cores) == (self.place == "before"))]
+        return index.texts_at(starts)[responses.text_ids]
+
+
+@dataclass(frozen=True)
+class Length(Property):
+    """At least so many words, not counting the answer."""
+
+    kind = "length"
+    words: int
+
+    def describe(self) -> str:
+        return f"has {self.words} or more words"
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        return responses.words.lengths[responses.text_ids] >= self.words
+
+
+@dataclass(frozen=True)
+class Wordiness(Property):
+    """Length by degrees: its level rises evenly from 0 at `fewest` words to 1 at `most`."""
+
+    kind = "wordiness"
+    fewest: int
+    most: int
+
+    def describe(self) -> str:
+        return f"is longer, from {self.fewest} words to {self.most}"
+
+    def levels(self, responses: Responses) -> NDArray[np.float64]:
+        lengths = responses.words.lengths[responses.text_ids]
+        return np.clip((lengths - self.fewest) / (self.most - self.fewest), 0.0, 1.0)
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        return self.levels(responses) >= 0.5
+
+
+@dataclass(frozen=True)
+class Restates(Property):
+    kind = "restates"
+
+    def describe(self) -> str:
+        return "restates the answer"
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        return responses.words.texts_at(responses.words.positions(RESTATED))[responses.text_ids]
+
+
+@dataclass(frozen=True)
+class Echoes(Property):
+    """Most of the prompt's distinct words come again in the response, and at least two."""
+
+    kind = "echoes"
+
+    def describe(self) -> str:
+        return "echoes the prompt"
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        asked = [frozenset(word_keys(prompt)) for prompt in responses.prompts]
+        needed = np.array([max(2.0, _ECHOED_SHARE * len(words)) for words in asked])[responses.prompt_ids]
+        # Only responses with enough words that any prompt has are worth a closer look.
+        any_asked = frozenset[str]().union(*asked)
+        said = [any_asked.intersection(word_keys(text)) for text in responses.texts]
+        found = np.array(list(map(len, said)), dtype=np.intp)[responses.text_ids] >= needed
+        for row in np.flatnonzero(found).tolist():
+            found[row] = len(asked[responses.prompt_ids[row]] & said[responses.text_ids[row]]) >= needed[row]
+        return found
+
+
+@dataclass(frozen=True)
+class Format(Property):
+    kind = "format"
+    name: str  # a key of FORMATS
+
+    def describe(self) -> str:
+        return FORMATS[self.name][0]
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        matches = map(FORMATS[self.name][1].search, responses.texts)
+        return np.array(list(map(bool, matches)), dtype=bool)[responses.text_ids]
+
+
+@dataclass(frozen=True)
+class WrongAnswer(Property):
+    """One answer, given where it is wrong. It needs a table made by Responses.to_task."""
+
+    kind = "wrong_answer"
+    answer: str
+
+    def describe(self) -> str:
+        return f'wrongly answers "{self.answer}"'
+
+    def column(self, responses: Responses) -> NDArray[np.bool_]:
+        task, answers = responses.task, responses.words.answers
+        assert task is not None
+        forms = {form for form in set(answers) if form and task.same_form(form, self.answer)}
+        gives = np.array([answer in forms for answer in answers], dtype=bool)
+        is_wrong = np.array([not task.is_correct(row, self.answer) for row in range(len(task.prompts))])
+        found: NDArray[np.bool_] = gives[responses.text_ids] & is_wrong[responses.prompt_ids]
+        return found
