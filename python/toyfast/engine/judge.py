@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from toyfast import _core
 from toyfast.engine.model import Model
 from toyfast.engine.parts import ModelParts
-from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded
+from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded, wrapped
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
 
@@ -32,11 +32,14 @@ class Judge(Model):
         self.append_eos = parts.append_eos if append_eos is None else bool(append_eos)
         if self.append_eos and not parts.end_tokens:
             raise InputError(f"{parts.origin}: append_eos needs an end token, and this judge names none")
+        added, vocab_size = astuple(parts.added_tokens), parts.config.vocab_size
+        if not all(type(token) is int and 0 <= token < vocab_size for side in added for token in side):
+            raise InputError(f"{parts.origin}: expected added tokens below {vocab_size}, got {added!r:.80}")
         super().__init__(replace(parts, label=self.label, append_eos=self.append_eos), threads)
         self.__name__ = "judge"  # what TRL calls a reward function in its logs
 
     def encode(self, prompts: Iterable[Row], responses: Iterable[Row]) -> tuple[Sequence[Ids], Sequence[Ids]]:
-        """The ids that the judge sees for each pair, cut where the response starts."""
+        """Each pair as the ids that give its score, cut where the response starts."""
         prompt_rows, response_rows = as_pairs(prompts, responses)
         if _core.holds_only_ids(prompt_rows) and _core.holds_only_ids(response_rows):
             return prompt_rows, response_rows
@@ -54,7 +57,13 @@ class Judge(Model):
 
     def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
-        return np.ascontiguousarray(self._core.score(*self.encode(prompts, responses))[:, self.label])
+        prompt_ids, response_ids = self.encode(prompts, responses)
+        added = self._parts.added_tokens
+        scores = self._core.score(
+            wrapped(prompt_ids, added.before_prompt, added.after_prompt),
+            wrapped(response_ids, added.before_response, added.after_response),
+        )
+        return np.ascontiguousarray(scores[:, self.label])
 
     def __call__(self, prompts: Iterable[Row], completions: Iterable[Row], **kwargs: Any) -> list[float]:
         """`score` with the signature of a TRL reward function, which also receives the data set's columns."""

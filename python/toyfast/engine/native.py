@@ -1,11 +1,11 @@
 """The native model folder: config.json, model.safetensors and any tokenizer files."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 
 from toyfast.config import Config
-from toyfast.engine.parts import ModelParts
+from toyfast.engine.parts import AddedTokens, ModelParts
 from toyfast.engine.settings import Settings, blaming, optional, required
 from toyfast.engine.subwords import TOKENIZER_FILE, Subwords, TextSettings, parse_backend
 from toyfast.engine.text import Tokenizer, WordList
@@ -26,6 +26,8 @@ def write_native(folder: PathLike, parts: ModelParts) -> None:
             "labels": parts.labels,
             "label": parts.label,
         }
+        if parts.added_tokens != AddedTokens():
+            settings["added_tokens"] = asdict(parts.added_tokens)
         if parts.tokenizer is not None:
             settings |= parts.tokenizer.save(draft)
         write_json(draft / "config.json", settings)
@@ -58,7 +60,14 @@ def read_native(folder: PathLike) -> ModelParts:
             labels=tuple(required(settings, "labels", list)),
             label=optional(settings, "label", int),
             origin=str(weights_file),
+            added_tokens=_added_tokens(optional(settings, "added_tokens", dict)),
         )
+
+
+def _added_tokens(entries: Settings | None) -> AddedTokens:
+    if entries is None:
+        return AddedTokens()
+    return AddedTokens(*(tuple(required(entries, side.name, list)) for side in fields(AddedTokens)))
 
 
 def _text_settings(entries: Settings) -> TextSettings:

@@ -8,6 +8,16 @@ from toyfast.weights import Weights
 
 
 @dataclass(frozen=True)
+class AddedTokens:
+    """Ids that stand around each side of a pair."""
+
+    before_prompt: tuple[int, ...] = ()
+    after_prompt: tuple[int, ...] = ()
+    before_response: tuple[int, ...] = ()
+    after_response: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class ModelParts:
     config: Config
     weights: Weights  # named as in config.tensor_shapes
@@ -17,3 +27,4 @@ class ModelParts:
     labels: tuple[str, ...] = ()  # names of a judge's outputs, if it has any
     label: int | None = None  # the output that is a judge's score by default
     origin: str = "model"  # the file or object that errors should name
+    added_tokens: AddedTokens = AddedTokens()  # what a judge itself adds to every pair, of ids or of text

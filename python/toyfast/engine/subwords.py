@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toyfast.engine.distinct import each_distinct, first_rows
+from toyfast.engine.parts import AddedTokens
 from toyfast.engine.text import Ids, Messages, Text, Texts, ended
 from toyfast.errors import InputError, ToyfastError
 from toyfast.storage import write_text
@@ -40,15 +41,6 @@ class _Piece(NamedTuple):
 
     text: str
     add_special_tokens: bool
-
-
-class _PairFrame(NamedTuple):
-    """The special tokens before and after each sequence of a text pair."""
-
-    before_prompt: list[int]
-    after_prompt: list[int]
-    before_response: list[int]
-    after_response: list[int]
 
 
 _NOTHING = _Piece("", add_special_tokens=False)
@@ -151,7 +143,7 @@ class Subwords:
         return self._encode_joined(prompts, responses, end_token)
 
     @cached_property
-    def _pair_frame(self) -> _PairFrame:
+    def _pair_frame(self) -> AddedTokens:
         """Read off what the backend makes of two sequences of one impossible token each."""
         import tokenizers
 
@@ -162,9 +154,9 @@ class Subwords:
         with self._refusing("cannot encode a text pair"):
             pair = self.backend.post_process(*sequences)
             first, second = map(pair.ids.index, marks)
-        ids, types = pair.ids, pair.type_ids
+        ids, types = tuple(pair.ids), pair.type_ids
         cut = next((index for index in range(first + 1, second) if types[index]), second)
-        return _PairFrame(ids[:first], ids[first + 1 : cut], ids[cut:second], ids[second + 1 :])
+        return AddedTokens(ids[:first], ids[first + 1 : cut], ids[cut:second], ids[second + 1 :])
 
     def _encode_apart(
         self, prompts: Texts, responses: Texts, end_token: int | None
