@@ -35,7 +35,7 @@ Config read_config(py::handle source) {
   READ(mlp_width), READ(outputs), READ(embedding_scale), READ(position_rows), READ(segment_embedding);
   READ(embedding_norm), READ(separator), READ(second_segment_position), READ(causal), READ(query_scale);
   READ(rotary_dim), READ(qk_norm), READ(norm_eps), READ(final_norm), READ(gated), READ(head_norm);
-  READ(head_widths), READ(tied);
+  READ(head_widths), READ(norm_eps_outside), READ(tied);
 #undef READ
   // Each list of names is in the order of its enum.
   const auto activations = {"", "relu", "gelu", "gelu_tanh", "silu", "tanh"};

@@ -49,7 +49,7 @@ struct Normalize {
   const float* gain;  // [size]
   const float* bias;  // [size]
   int size;
-  float epsilon;
+  float inner_epsilon, outer_epsilon;  // a row is divided by sqrt(variance + inner) + outer
   bool subtract_mean;
   const float* input;  // [rows, size]
   float* output;       // [rows, size]; may be the input

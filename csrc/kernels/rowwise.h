@@ -42,7 +42,7 @@ void normalize(const Normalize& job) {
       const float mean = means[row];
       const Vec squares =
           sum_row(input(row), size, [=](Vec sum, Vec x) { return fma(x - mean, x - mean, sum); });
-      factors[row] = 1.0f / __builtin_sqrtf(squares[0] / size + job.epsilon);
+      factors[row] = 1.0f / (__builtin_sqrtf(squares[0] / size + job.inner_epsilon) + job.outer_epsilon);
     }
     for (int row = 0; row < rows; ++row) {
       const float* source = input(row);

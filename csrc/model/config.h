@@ -31,6 +31,7 @@ struct Config {
 
   NormKind norm = NormKind::kLayer;
   float norm_eps = 1e-5f;
+  bool norm_eps_outside = false;
   NormPlacement norm_placement = NormPlacement::kPre;
   bool final_norm = true;
 

@@ -60,11 +60,13 @@ void Operations::multiply(const Table& input, int rows, std::initializer_list<Pr
 
 Normalize Operations::describe(const Norm& norm, const float* input, float* output, size_t stride,
                                int rows) const {
+  const Config& config = model_.config;
   return {.gain = norm.gain,
           .bias = norm.bias,
           .size = norm.size,
-          .epsilon = model_.config.norm_eps,
-          .subtract_mean = model_.config.norm == NormKind::kLayer,
+          .inner_epsilon = config.norm_eps_outside ? 0 : config.norm_eps,
+          .outer_epsilon = config.norm_eps_outside ? config.norm_eps : 0,
+          .subtract_mean = config.norm == NormKind::kLayer,
           .input = input,
           .output = output,
           .stride = stride,

@@ -61,6 +61,7 @@ class Config:
 
     norm: Literal["layer", "rms"] = "layer"
     norm_eps: float = 1e-5
+    norm_eps_outside: bool = False  # divide by sqrt(variance) + eps in place of sqrt(variance + eps)
     # "parallel" is pre-norm with attention and MLP both reading the layer's input.
     norm_placement: Literal["pre", "post", "parallel"] = "pre"
     final_norm: bool = True

@@ -49,6 +49,8 @@ def random_config(seed, judge=False, **changes):
         "rotary_dim": rng.choice([0, 2, head_dim - head_dim % 2]),
         "qk_norm": chance(0.3),
         "norm": rng.choice(["layer", "rms"]),
+        "norm_eps": rng.choice([1e-5, 1e-2]),
+        "norm_eps_outside": chance(0.2),
         "norm_placement": rng.choice(["pre", "post", "parallel"]),
         "final_norm": chance(0.8),
         "activation": rng.choice(ACTIVATIONS),

@@ -47,7 +47,9 @@ class LanguageModel(Model):
 
     def encode(self, prompts: Iterable[Row]) -> Sequence[Ids]:
         """The ids that the model sees for each prompt."""
-        return to_ids(as_rows(prompts, "prompts"), lambda texts: needed(self.tokenizer).encode_prompts(texts))
+        return to_ids(
+            as_rows(prompts, "prompts"), lambda texts: needed(self.tokenizer).encode_prompts(texts), "prompt"
+        )
 
     def generate(
         self,
@@ -99,7 +101,9 @@ class LanguageModel(Model):
     def logprobs(self, prompts: Iterable[Row], responses: Iterable[Row]) -> list[NDArray[np.float32]]:
         """The log-probability of each response token, given what comes before it."""
         prompt_rows, response_rows = as_pairs(prompts, responses)
-        response_ids = to_ids(response_rows, lambda texts: needed(self.tokenizer).encode_responses(texts))
+        response_ids = to_ids(
+            response_rows, lambda texts: needed(self.tokenizer).encode_responses(texts), "response"
+        )
         return self._core.logprobs(self.encode(prompt_rows), response_ids)
 
     def logits(self, sequences: Iterable[Row]) -> list[NDArray[np.float32]]:

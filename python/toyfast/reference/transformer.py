@@ -29,6 +29,10 @@ class Norm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(size))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.config.norm_eps_outside:
+            centred = x if self.config.norm == "rms" else x - x.mean(-1, keepdim=True)
+            spread = centred.square().mean(-1, keepdim=True).sqrt()
+            return centred / (spread + self.config.norm_eps) * self.weight + self.bias
         if self.config.norm == "rms":
             return functional.rms_norm(x, x.shape[-1:], self.weight, self.config.norm_eps) + self.bias
         return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.config.norm_eps)
