@@ -89,4 +89,4 @@ def load_dictionary(folder: PathLike) -> Dictionary:
         raise InputError(f"{weights_file}: holds NaN or infinity")
     if not 1 <= settings["active"] <= size:
         raise InputError(f"{settings_file}: expected active to be from 1 to {size}, got {settings['active']}")
-    return Dictionary(**{name: settings[name] for name in _SETTINGS}, **tensors)
+    return Dictionary(**{name: settings[name] for name in _SETTINGS} | tensors)

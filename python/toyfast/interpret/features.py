@@ -46,12 +46,9 @@ class Feature:
 class FeatureChange:
     """One feature in two checkpoints, on the same text."""
 
+    change: float  # in mean strength, from the other checkpoint
     feature: Feature
     other: Feature
-
-    @property
-    def change(self) -> float:
-        return self.feature.strength - self.other.strength
 
 
 @dataclass(frozen=True)
@@ -144,8 +141,11 @@ def changed_features(
     check_comparable(lm, other)
     rows = encode(lm, sequences)
     ours, theirs = _Firings(dictionary, lm, rows, progress), _Firings(dictionary, other, rows, progress)
-    changed = _largest(np.abs(ours.mean_strengths - theirs.mean_strengths), count)
-    return tuple(FeatureChange(ours.describe(feature), theirs.describe(feature)) for feature in changed)
+    changes = ours.mean_strengths - theirs.mean_strengths
+    return tuple(
+        FeatureChange(float(changes[feature]), ours.describe(feature), theirs.describe(feature))
+        for feature in _largest(np.abs(changes), count)
+    )
 
 
 def top_examples(

@@ -24,6 +24,7 @@ class Guess:
 class Reading:
     """The logit lens at one position."""
 
+    position: int
     token: str
     layers: tuple[tuple[Guess, ...], ...]  # the likeliest next tokens: after the embedding, then each layer
 
@@ -38,16 +39,22 @@ class LayerShift:
     most_moved: tuple[str, ...]  # the tokens with the largest mean distance
 
 
-def logit_lens(lm: LanguageModel, sequence: Row, top: int = 3) -> tuple[Reading, ...]:
-    """At each position, the `top` next tokens that each layer would predict if it were the last."""
+def logit_lens(
+    lm: LanguageModel, sequence: Row, top: int = 5, positions: Iterable[int] | None = None
+) -> tuple[Reading, ...]:
+    """At each position, or the given ones, the `top` next tokens that each layer would predict."""
     if top < 1:
         raise InputError(f"top: expected 1 or more, got {top}")
     (ids,) = lm.encode([sequence])
     (stream,) = lm.activations([ids])
     readings = []
-    for position, token in enumerate(spell_tokens(lm, ids)):
+    tokens = spell_tokens(lm, ids)
+    for position in range(len(ids)) if positions is None else positions:
+        if not -len(ids) <= position < len(ids):
+            raise InputError(f"position: expected {-len(ids)} to {len(ids) - 1}, got {position}")
         logits = lm.read_out(stream[:, position])  # [layers + 1, vocab]
-        readings.append(Reading(token, tuple(_guesses(lm, layer, top) for layer in logits)))
+        layers = tuple(_guesses(lm, layer, top) for layer in logits)
+        readings.append(Reading(position % len(ids), tokens[position], layers))
     return tuple(readings)
 
 

@@ -1,0 +1,75 @@
+"""Finding the model and the text that an everyday verb is pointed at."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from toyfast.engine import LanguageModel
+from toyfast.engine.text import Ids, Text
+from toyfast.errors import InputError
+from toyfast.loaders import load_lm
+from toyfast.task import load_task, read_corpus
+
+optional_task_option = click.option(
+    "--task",
+    "task_folder",
+    type=click.Path(path_type=Path),
+    envvar="TASK_DIR",
+    show_envvar=True,
+    help="A task folder, whose checkpoints can then be given by name.",
+)
+chat_option = click.option("--chat", is_flag=True, help="Send each prompt as a user's chat message.")
+texts_option = click.option(
+    "--texts",
+    "texts_file",
+    type=click.Path(path_type=Path),
+    help="A JSONL or CSV file with the column `text`, to read in place of responses to the task's prompts.",
+)
+
+
+def checkpoint_name(model: str, task_folder: Path | None) -> str | None:
+    """The name of the task's checkpoint that `model` means, by name or by path, if it means one."""
+    if task_folder is None:
+        return None
+    path = Path(model)
+    if path.is_dir():
+        in_task = path.resolve().parent == (task_folder / "checkpoints").resolve()
+        return path.resolve().name if in_task else None
+    return model if path.name == model and (task_folder / "checkpoints" / model).is_dir() else None
+
+
+def open_lm(model: str, task_folder: Path | None) -> LanguageModel:
+    """Open a folder, one of the task's checkpoints by name, or a hub id."""
+    if task_folder is None or Path(model).exists() or Path(model).name != model:
+        return load_lm(model)
+    if checkpoint_name(model, task_folder) is None:
+        names = ", ".join(load_task(task_folder).checkpoints())
+        raise InputError(f"{model}: expected a folder, a hub id or one of the task's checkpoints: {names}")
+    return load_lm(task_folder / "checkpoints" / model)
+
+
+def as_prompt(prompt: Text, chat: bool) -> Text:
+    return [{"role": "user", "content": prompt}] if chat and isinstance(prompt, str) else prompt
+
+
+def study_text(
+    lms: Sequence[LanguageModel], texts_file: Path | None, task_folder: Path | None, seed: int
+) -> list[Ids]:
+    """The documents of a file, or else these checkpoints' responses to the task's prompts."""
+    from toyfast.interpret import document_sequences, task_sequences
+
+    if texts_file is not None:
+        texts = [document.text for document in read_corpus(texts_file)]
+        try:
+            return document_sequences(lms[0], texts)
+        except InputError as error:
+            raise InputError(f"{texts_file}: {error}") from None
+    if task_folder is None:
+        raise click.UsageError("Give the text to read: --texts FILE, or --task DIR.")
+    return task_sequences(load_task(task_folder), lms, seed)
+
+
+def shown(token: str) -> str:
+    """A token as it is, or in quotes where its white space would not be seen."""
+    return token if token.split() == [token] else repr(token)
