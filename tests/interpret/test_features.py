@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.engine.models import load
-from tests.interpret.garden import garden_model, garden_texts
+from tests.interpret.garden import WORDS, garden_model, garden_texts
 from toyfast import ToyfastError, interpret
 from toyfast.interpret.training import _gradients
 from toyfast.weights import write_weights
@@ -63,6 +63,16 @@ def test_training_does_not_depend_on_the_scale_of_the_activations(lm):
         parts.weights[name] *= 256
     small, large = (interpret.train_dictionary(one, TEXTS, layer=0, **QUICK) for one in (lm, load(parts)))
     assert large.explained_variance == pytest.approx(small.explained_variance, abs=0.01)
+
+
+def test_a_token_with_a_huge_activation_does_not_take_over(lm):
+    parts = lm.parts()
+    parts.weights["token_embedding.weight"][WORDS.index("oak")] *= 1000
+    lopsided = load(parts)
+    dictionary = interpret.train_dictionary(lopsided, TEXTS, layer=0, **QUICK)
+    strongest = interpret.strongest_features(dictionary, lopsided, TEXTS)
+    assert len({feature.fires_on[0].token for feature in strongest}) > 3
+    assert strongest[0].strength < 10 * strongest[-1].strength
 
 
 def test_the_seed_decides_the_dictionary(lm, dictionary):

@@ -71,5 +71,5 @@ def study_text(
 
 
 def shown(token: str) -> str:
-    """A token as it is, or in quotes where its white space would not be seen."""
-    return token if token.split() == [token] else repr(token)
+    """A token as it is, or in quotes where its white space or comma would be lost in a list."""
+    return token if token.split() == [token] and "," not in token else repr(token)

@@ -13,7 +13,13 @@ from toyfast.weights import read_weights, to_float32, write_weights
 
 FORMAT_VERSION = 1
 
-_SETTINGS = {"layer": int, "active": int, "explained_variance": float, "dead_features": int}
+_SETTINGS = {
+    "layer": int,
+    "active": int,
+    "norm_limit": float,
+    "explained_variance": float,
+    "dead_features": int,
+}
 _TENSORS = ("mean", "encoder", "bias", "decoder")
 
 
@@ -23,6 +29,7 @@ class Dictionary:
 
     layer: int  # an index into the first axis of LanguageModel.activations
     active: int  # the most features that fire on one token
+    norm_limit: float = field(repr=False)  # a longer activation is read as if it had this norm
     mean: Floats = field(repr=False)  # [width]
     encoder: Floats = field(repr=False)  # [size, width]
     bias: Floats = field(repr=False)  # [size]
@@ -42,7 +49,7 @@ class Dictionary:
         """The strongest features of [..., width] activations, and their strengths: both [..., active]."""
         if np.shape(activations)[-1:] != (self.width,):
             raise InputError(f"expected activations of width {self.width}, got shape {np.shape(activations)}")
-        drives = (activations - self.mean) @ self.encoder.T + self.bias
+        drives = (shortened(activations, self.norm_limit) - self.mean) @ self.encoder.T + self.bias
         features = np.argpartition(drives, -self.active, axis=-1)[..., -self.active :].copy()
         return features, np.maximum(np.take_along_axis(drives, features, axis=-1), 0)
 
@@ -62,6 +69,14 @@ class Dictionary:
             settings = {name: getattr(self, name) for name in _SETTINGS}
             write_json(draft / "dictionary.json", {"format_version": FORMAT_VERSION, **settings})
             write_weights(draft / "dictionary.safetensors", {name: getattr(self, name) for name in _TENSORS})
+
+
+def shortened(activations: Floats, norm_limit: float) -> Floats:
+    """Real models give a few tokens a huge norm, which would otherwise be all that a dictionary learnt."""
+    limit = np.float32(max(norm_limit, 1e-20))
+    norms = np.linalg.norm(activations, axis=-1, keepdims=True)
+    scaled: Floats = activations * (limit / np.maximum(norms, limit))
+    return scaled
 
 
 def load_dictionary(folder: PathLike) -> Dictionary:

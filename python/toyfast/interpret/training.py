@@ -8,7 +8,7 @@ import numpy as np
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
-from toyfast.interpret.dictionary import Dictionary
+from toyfast.interpret.dictionary import Dictionary, shortened
 from toyfast.interpret.sequences import Floats, batches, encode, residuals
 from toyfast.progress import Progress, silent
 
@@ -17,6 +17,7 @@ MAX_TRAINING_TOKENS = 50_000  # longer text is sampled down to this
 
 _BATCH_TOKENS = 256
 _HELD_OUT_SHARE = 0.1
+_NORM_LIMIT = 2.0  # times the median norm
 _LEARNING_RATE = 0.04  # over the square root of the width, which is the size of an entry of a unit row
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 
@@ -53,7 +54,9 @@ def train_dictionary(
     training_rows, held_out_rows = _split(encode(lm, sequences), rng)
     training = _activations(lm, training_rows, layer, progress)
     held_out = _activations(lm, held_out_rows, layer, progress)
-    dictionary = _initial(training, layer, size, active, rng)
+    norm_limit = _NORM_LIMIT * float(np.median(np.linalg.norm(training, axis=1)))
+    training, held_out = shortened(training, norm_limit), shortened(held_out, norm_limit)
+    dictionary = _initial(training, layer, size, active, norm_limit, rng)
     _descend(dictionary, training, steps, rng, progress)
     return replace(
         dictionary,
@@ -83,14 +86,17 @@ def _activations(lm: LanguageModel, rows: Sequence[Ids], layer: int, progress: P
     return np.concatenate(parts)
 
 
-def _initial(activations: Floats, layer: int, size: int, active: int, rng: np.random.Generator) -> Dictionary:
+def _initial(
+    activations: Floats, layer: int, size: int, active: int, norm_limit: float, rng: np.random.Generator
+) -> Dictionary:
     """Each feature starts near one token's activation, so that it has something to fire on."""
     mean = activations.mean(axis=0, dtype=np.float64).astype(np.float32)
     examples = _unit_rows(activations[rng.integers(len(activations), size=size)] - mean)
     noise = _unit_rows(rng.standard_normal(examples.shape, dtype=np.float32))
     decoder = _unit_rows(examples + noise)
     # The features that fire together start out alike, so they share the strength.
-    return Dictionary(layer, active, mean, decoder * (2 / active), np.zeros(size, np.float32), decoder)
+    encoder = decoder * (2 / active)
+    return Dictionary(layer, active, norm_limit, mean, encoder, np.zeros(size, np.float32), decoder)
 
 
 def _descend(
