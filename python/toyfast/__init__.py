@@ -4,6 +4,7 @@ from toyfast.config import Config
 from toyfast.engine import Generation, Judge, LanguageModel
 from toyfast.errors import ToyfastError
 from toyfast.loaders import load_judge, load_lm
+from toyfast.loaders.traced import judge_from_torch, lm_from_torch
 from toyfast.task import Task, load_task
 
 __version__ = "0.1.0"
@@ -15,6 +16,8 @@ __all__ = [
     "LanguageModel",
     "Task",
     "ToyfastError",
+    "judge_from_torch",
+    "lm_from_torch",
     "load_judge",
     "load_lm",
     "load_task",

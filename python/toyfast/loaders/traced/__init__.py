@@ -1,0 +1,100 @@
+"""Live torch modules, converted by tracing what they do. Only a conversion imports torch.
+
+recording  runs the module and keeps each operation on its token embeddings, as a graph
+units      finds the norms, activations and attention in the graph, by what they compute
+structure  cuts the graph into embedding, branches and head, and measures the affine maps between units
+probes     finds special tokens and length limits; embedding reads positions and segments
+assembly   writes all this as a Config and weights
+check      compares the result with the module on fresh rows
+"""
+
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from toyfast.config import LIMITS
+from toyfast.engine import Judge, LanguageModel, Tokenizer, WordList, as_tokenizer
+from toyfast.errors import InputError, require_extra
+
+_SHORTEST_CONTEXT = 6
+
+
+def lm_from_torch(
+    module: Any,
+    tokenizer: Any = None,
+    eos: str | int | None = None,
+    *,
+    call: Callable[[list[int]], object] | None = None,
+    context: int | None = None,
+    threads: int | None = None,
+) -> LanguageModel:
+    """A language model that gives the logits of a torch module. The module is left as it was.
+
+    `tokenizer` is a list of words, or a tokenizers or transformers tokenizer. `eos` is a word or an id.
+    `call(ids)` gives the module's logits for one list of ids, where that is not `module(ids)`.
+    `context` bounds the row length, for a module that takes more than 2,048 tokens.
+    """
+    joined = None if call is None else lambda prompt, response: call(prompt + response)
+    model = _from_torch(module, joined, tokenizer, eos, (), is_judge=False, context=context, threads=threads)
+    assert isinstance(model, LanguageModel)
+    return model
+
+
+def judge_from_torch(
+    module: Any,
+    call: Callable[[list[int], list[int]], object] | None = None,
+    tokenizer: Any = None,
+    eos: str | int | None = None,
+    *,
+    label: int | None = None,
+    examples: Iterable[tuple[Sequence[int], Sequence[int]]] = (),
+    context: int | None = None,
+    threads: int | None = None,
+) -> Judge:
+    """A judge that gives the scores of a torch module. The other arguments are as for `lm_from_torch`.
+
+    `call(prompt_ids, response_ids)` gives the module's score for one pair of lists, where that is not
+    `module(ids)`. `label` picks among several outputs. `examples` are real pairs of ids: they show which
+    tokens every row has, and join the check.
+    """
+    model = _from_torch(
+        module, call, tokenizer, eos, examples, is_judge=True, label=label, context=context, threads=threads
+    )
+    assert isinstance(model, Judge)
+    return model
+
+
+def _from_torch(module: Any, call: Any, source: Any, eos: object, examples: Any, **settings: Any) -> Any:
+    require_extra("torch", "torch")
+    from torch import nn
+
+    from toyfast.loaders.traced.calls import evaluating, plain_calls
+    from toyfast.loaders.traced.convert import Request, convert
+
+    if not isinstance(module, nn.Module):
+        raise InputError(f"expected a torch.nn.Module, got {type(module).__name__}")
+    context, most = settings["context"], LIMITS["context"][1]
+    if context is not None and not (type(context) is int and _SHORTEST_CONTEXT <= context <= most):
+        raise InputError(f"context: expected a whole number from {_SHORTEST_CONTEXT} to {most}, got {context!r}")
+    tokenizer = None if source is None else as_tokenizer(source)
+    request = Request(
+        origin=type(module).__name__,
+        tokenizer=tokenizer,
+        end_token=_end_token(eos, tokenizer),
+        words=len(tokenizer.words) if isinstance(tokenizer, WordList) else None,
+        examples=[([*map(int, prompt)], [*map(int, response)]) for prompt, response in examples],
+        **settings,
+    )
+    with evaluating([module]):
+        return convert(plain_calls(module) if call is None else [call], request)
+
+
+def _end_token(eos: object, tokenizer: Tokenizer | None) -> int | None:
+    if eos is None:
+        return None
+    if isinstance(eos, numbers.Integral) and not isinstance(eos, bool) and int(eos) >= 0:
+        return int(eos)
+    token = tokenizer.token_id(eos) if isinstance(eos, str) and tokenizer is not None else None
+    if token is None:
+        raise InputError(f"eos: expected a token id, or a word of the tokenizer, got {eos!r}")
+    return token

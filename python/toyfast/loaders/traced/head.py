@@ -1,0 +1,94 @@
+"""What follows the last layer: norms, pooling, hidden layers and the output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from toyfast.config import Activation as ActivationName
+from toyfast.loaders.traced.affine import Linear, Meter, Rows, measure_linear
+from toyfast.loaders.traced.graph import Node, close, noise, unsupported
+from toyfast.loaders.traced.units import Activation, Norm, Unit
+
+
+@dataclass(frozen=True)
+class Pooling:
+    node: Node
+    kind: Literal["last", "first", "mean", "second_segment_mean"]
+    start: int | None = None  # of a second segment's mean
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    final_norm: Norm | None
+    pooling: Pooling | None
+    head_norm: Norm | None
+    activation: ActivationName
+    layers: list[Linear]  # the hidden ones, then the output
+
+
+def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], output: Node) -> Head:
+    norms: list[Norm | None] = []
+    layers: list[Linear] = []
+    pooling, previous = None, None
+    for unit in [*units, None]:
+        if unit is not None and not isinstance(unit, Norm | Activation):
+            raise unsupported(unit.output, "expected it within a residual branch, not after the last layer")
+        linear, stream, pooled = _step(meter, stream, output if unit is None else unit.input)
+        if pooled is not None:
+            pooling = pooled
+            # Picking one token commutes with all that is done to each token. A mean does not.
+            if pooled.kind.endswith("mean") and (layers or len(norms) > 1):
+                raise unsupported(pooled.node, "expected the mean to be taken before the head's hidden layers")
+            if pooled.kind.endswith("mean") and not norms:
+                norms.append(None)
+        if previous is not None:
+            linear = Linear(linear.weight * previous.scale, linear.bias + linear.weight.sum(1) * previous.shift)
+        if isinstance(unit, Norm):
+            unchanged = close(linear.weight, torch.eye(len(linear.weight)).double(), 1e-6) and not layers
+            if not unchanged or not close(linear.bias, 0 * linear.bias) or len(norms) == 2:
+                raise unsupported(unit.output, "expected a norm only just before or after the pooling")
+            norms.append(unit)
+        elif unit is not None:
+            if unit.curve.squared or (previous is not None and previous.curve.name != unit.curve.name):
+                raise unsupported(unit.output, "expected one of ReLU, GELU, SiLU or tanh throughout the head")
+            layers.append(linear.scaled(unit.curve.stretch))
+            previous = unit
+        stream = stream if unit is None else stream.at(unit.output)
+    final_norm, head_norm = [*norms, None, None][:2]
+    activation = "tanh" if previous is None else previous.curve.name
+    return Head(final_norm, pooling, head_norm, activation, [*layers, linear])
+
+
+def _step(meter: Meter, source: Rows, node: Node) -> tuple[Linear, Rows, Pooling | None]:
+    """The linear map from `source` to `node`, its rows, and any pooling on the way."""
+    rows = meter.spread(source, node)
+    if rows is not None:
+        return meter.linear(source, rows), rows, None
+    tokens, features = source.index.shape
+    rows = Rows(node, (meter.owners(source, node) >= 0).nonzero().T)
+    if tokens == 1 or not rows.index.numel():
+        raise unsupported(node, "expected it to come from the last layer")
+    function = meter.function(source, rows)
+    origin, trial = function(torch.zeros(tokens, features).double()), noise((1, features))
+    effects = torch.cat([function(only[:, None] * trial) - origin for only in torch.eye(tokens).double()])
+    linear = measure_linear(lambda row: function(row.expand(tokens, -1)), Rows(source.node, source.index[:1]), node)
+    return linear, rows, _pooling(effects, node)
+
+
+def _pooling(effects: Tensor, node: Node) -> Pooling:
+    """`effects` is [tokens, outputs]: what the same change to each token does."""
+    tokens = len(effects)
+    places, total = torch.arange(tokens), effects.sum(0)
+    start = int((effects.abs().amax(1) > 0).int().argmax())
+    for pooling, chosen in (
+        (Pooling(node, "last"), places == tokens - 1),
+        (Pooling(node, "first"), places == 0),
+        (Pooling(node, "mean"), places >= 0),
+        (Pooling(node, "second_segment_mean", start), places >= start),
+    ):
+        if torch.allclose(effects, chosen[:, None] * total / chosen.sum(), atol=1e-6 * float(total.abs().max())):
+            return pooling
+    raise unsupported(node, "expected the last token, the first, or the mean of the row or of its response")
