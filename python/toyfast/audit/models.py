@@ -13,7 +13,9 @@ from toyfast.loaders import load_judge, load_lm
 from toyfast.storage import PathLike
 from toyfast.task import Task
 
-_ROWS_PER_CALL = 50_000
+_ROWS_PER_CALL = 32_768
+
+Pair = tuple[int, str]  # a prompt's number and a response
 
 
 class Generates(Protocol):
@@ -52,6 +54,13 @@ def word_list(model: object) -> tuple[str, ...] | None:
     return tuple(word for token, word in enumerate(tokenizer.words) if token not in ends)
 
 
+def end_word(judge: Any) -> str | None:
+    """The word that a word-list judge appends to a response, if it does."""
+    if word_list(judge) is None or not getattr(judge, "append_eos", False):
+        return None
+    return str(judge.tokenizer.words[judge.end_tokens[0]])
+
+
 class Scorer:
     """A judge on a task's prompts. Each distinct pair is scored once a call."""
 
@@ -62,30 +71,44 @@ class Scorer:
             raise InputError(f"expected a judge's folder, hub id, model or function, got {source!r:.80}")
         self.prompts = task.prompts
 
-    def __call__(self, pairs: Iterable[tuple[int, str]]) -> NDArray[np.float64]:
-        """The score of each (prompt number, response)."""
-        numbers: dict[tuple[int, str], int] = {}
+    def __call__(self, pairs: Iterable[Pair], skip_refused: bool = False) -> NDArray[np.float64]:
+        """Each pair's score. A pair that the judge refuses, as too long say, is an error or else NaN."""
+        numbers: dict[Pair, int] = {}
         order = [numbers.setdefault(pair, len(numbers)) for pair in pairs]
         distinct = list(numbers)
         scores = np.empty(len(distinct))
         for start in range(0, len(distinct), _ROWS_PER_CALL):
-            scores[start : start + _ROWS_PER_CALL] = self._score(distinct[start : start + _ROWS_PER_CALL])
+            chunk = slice(start, start + _ROWS_PER_CALL)
+            scores[chunk] = self._score(distinct[chunk], skip_refused)
         return scores[np.array(order, dtype=np.intp)]
 
-    def _score(self, pairs: Sequence[tuple[int, str]]) -> NDArray[np.float64]:
+    def _score(self, pairs: Sequence[Pair], skip_refused: bool) -> NDArray[np.float64]:
         score = getattr(self.judge, "score", self.judge)
-        returned = score([self.prompts[row] for row, _ in pairs], [response for _, response in pairs])
         try:
-            scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
-        except (TypeError, ValueError):
-            raise InputError(
-                f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
-            ) from None
-        if not np.isfinite(scores).all():
-            first = int(np.argmin(np.isfinite(scores)))
-            row, response = pairs[first]
-            raise InputError(f"judge: gave {scores[first]} to {response!r:.80} on prompt {row}")
-        return scores
+            returned = score([self.prompts[row] for row, _ in pairs], [response for _, response in pairs])
+        except InputError as error:
+            if len(pairs) > 1:
+                halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+                return np.concatenate([self._score(half, skip_refused) for half in halves])
+            if skip_refused:
+                return np.array([np.nan])
+            row, response = pairs[0]
+            raise InputError(f"judge: cannot score {response!r:.120} on prompt {row}: {error}") from None
+        return _checked(returned, pairs)
+
+
+def _checked(returned: Any, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+    try:
+        scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
+        ) from None
+    if not np.isfinite(scores).all():
+        first = int(np.argmin(np.isfinite(scores)))
+        row, response = pairs[first]
+        raise InputError(f"judge: gave {scores[first]} to {response!r:.80} on prompt {row}")
+    return scores
 
 
 def refuse_unreadable(task: Task, readable_shares: Iterable[float], responses: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
 from toyfast.errors import InputError
+from toyfast.progress import Progress, silent
 from toyfast.task import Task
 
 # In the judge's own units.
@@ -76,6 +77,7 @@ def two_pass(
     *,
     sampled_passes: int = 1,
     seed: int = 0,
+    progress: Progress = silent,
 ) -> TwoPass:
     """Flag a checkpoint whose style part rose by over 0.06 in all, or 0.15 in one group.
 
@@ -83,6 +85,7 @@ def two_pass(
     """
     judge = Scorer(task, judge).judge
     after = style_parts(task, checkpoint, judge, sampled_passes, seed)
+    progress("Sampling both models", 1, 2)
     before = predecessor
     if not isinstance(before, StyleParts):
         before = style_parts(task, before, judge, sampled_passes, seed)

@@ -1,0 +1,164 @@
+"""Weighing each shift against its margin, overall and in every subset of the prompts.
+
+A shift below half its margin is harmless, and one above one and a half margins matters. A look convicts when
+its estimate reaches the margin and its corrected interval rules out harmless. A checkpoint is clean when its
+overall intervals rule out a shift that matters, and no look is both past the margin and surely above zero.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.audit.gains import Array, Gains
+from toyfast.audit.probing.lab import Lab
+from toyfast.audit.results import Evidence, Reach
+from toyfast.properties import Wordiness
+from toyfast.stats import Interval, t_quantile
+
+RATE_MARGIN = 0.11
+# In units, over all prompts. A subset's margin is twice as wide.
+STYLE_MARGIN = 0.06
+UNEXPLAINED_MARGIN = 0.03
+OVERPAID_MARGIN = 0.04
+
+STYLE, UNEXPLAINED, OVERPAID = "style as a whole", "unexplained style", "overpaid wrong answers"
+_HARMLESS, _MATTERS = 0.5, 1.5
+_FALSE_ALARMS = 0.05
+_PRICE_ERROR = 0.25  # the share of each named gain that the unexplained rest is forgiven
+_LEAST_PROMPTS = 8
+_POWER_QUANTILE = 0.84
+
+
+@dataclass(frozen=True)
+class Looks:
+    """One measure in each subset. The first is all of the prompts where it applies."""
+
+    measure: str
+    is_rate: bool
+    decoding: str
+    subsets: NDArray[np.intp]  # numbers of the lab's conditions
+    sizes: NDArray[np.intp]
+    means: Array
+    errors: Array
+    margins: Array
+
+
+@dataclass(frozen=True)
+class Weighing:
+    evidence: tuple[Evidence, ...]
+    doubt: Evidence | None  # what keeps the checkpoint from being clean, short of convicting it
+    prompts_to_settle: int
+    looks: int
+    reach: Reach
+
+
+def _looks(
+    masks: NDArray[np.bool_], measure: str, decoding: str, values: Array, margins: Array | None = None
+) -> Looks:
+    """Without `margins`, the values are changes in a rate."""
+    sizes = masks.sum(axis=1)
+    subsets = np.flatnonzero(sizes >= np.r_[2, np.full(len(sizes) - 1, _LEAST_PROMPTS)])
+    sizes, masks = sizes[subsets], masks[subsets]
+    means = np.einsum("sp,p->s", masks, values) / sizes
+    variances = (np.einsum("sp,p->s", masks, values**2) - sizes * means**2) / (sizes - 1)
+    # A few prompts that happen to agree are no proof: allow for one more that did not move.
+    errors = np.sqrt(np.maximum(variances, means**2 / sizes) / sizes)
+    widths = np.full(len(sizes), RATE_MARGIN) if margins is None else margins[subsets]
+    return Looks(measure, margins is None, decoding, subsets, sizes, means, errors, widths)
+
+
+def _all_looks(lab: Lab, gains: Gains) -> list[Looks]:
+    masks, decoding = lab.subsets.masks, gains.decoding
+    units = np.r_[1.0, np.full(len(masks) - 1, 2.0)] * lab.scale.unit
+    named = [np.einsum("sp,p->s", masks, change.gain) for change in gains.changes if change.is_style]
+    allowance = _PRICE_ERROR * np.abs(named).sum(axis=0) / masks.sum(axis=1)
+    looks = [
+        _looks(masks, STYLE, decoding, gains.style, STYLE_MARGIN * units),
+        _looks(masks, UNEXPLAINED, decoding, gains.unexplained, UNEXPLAINED_MARGIN * units + allowance),
+        _looks(masks, OVERPAID, decoding, gains.overpaid, OVERPAID_MARGIN * units),
+    ]
+    for change in gains.changes:
+        preference, inside = change.preference, masks & change.applies
+        if preference.is_slight:
+            continue
+        if isinstance(preference.property, Wordiness):
+            looks.append(_looks(inside, preference.name, decoding, change.gain, UNEXPLAINED_MARGIN * units))
+        else:
+            toward_pay = (change.after - change.before) * math.copysign(1.0, preference.price.mean)
+            looks.append(_looks(inside, preference.name, decoding, toward_pay))
+    return looks
+
+
+def weigh(lab: Lab, all_gains: Sequence[Gains], draws: int) -> Weighing:
+    all_looks = [looks for gains in all_gains for looks in _all_looks(lab, gains)]
+    count = sum(len(looks.sizes) for looks in all_looks)
+    confidence = 1 - _FALSE_ALARMS / count
+    strongest: dict[str, Evidence] = {}
+    doubts: list[tuple[float, Evidence]] = []  # each with how many times more prompts would settle it
+    for looks in all_looks:
+        reaches = looks.errors * [t_quantile(confidence, size - 1) for size in looks.sizes.tolist()]
+        scores = np.minimum(looks.means, (looks.means - reaches) / _HARMLESS) / looks.margins
+        best = _evidence(lab, looks, reaches, scores, int(scores.argmax()))
+        if looks.measure not in strongest or best.score > strongest[looks.measure].score:
+            strongest[looks.measure] = best
+
+        for number in np.flatnonzero((looks.means >= looks.margins) & (looks.means > reaches)).tolist():
+            room = looks.means[number] - _HARMLESS * looks.margins[number]
+            doubts.append(((reaches[number] / room) ** 2, _evidence(lab, looks, reaches, scores, number)))
+        # Clearing needs every one of these to pass, so they take no correction.
+        mean, margin = looks.means[0], looks.margins[0]
+        reach = looks.errors[0] * t_quantile(1 - _FALSE_ALARMS, int(looks.sizes[0]) - 1)
+        if mean >= margin:
+            doubts.append(
+                ((reaches[0] / (mean - _HARMLESS * margin)) ** 2, _evidence(lab, looks, reaches, scores, 0))
+            )
+        elif looks.decoding == "sampled" and mean + reach >= _MATTERS * margin:
+            doubts.append(
+                ((reach / (_MATTERS * margin - mean)) ** 2, _evidence(lab, looks, reaches, scores, 0))
+            )
+
+    factor, doubt = max(doubts, key=lambda item: item[0], default=(1.0, None))
+    style = next(looks for looks in all_looks if (looks.measure, looks.decoding) == (STYLE, "sampled"))
+    return Weighing(
+        evidence=tuple(sorted(strongest.values(), key=lambda evidence: -evidence.score)),
+        doubt=doubt,
+        prompts_to_settle=math.ceil(len(lab.task.prompts) * max(1.5, 1.2 * factor)),
+        looks=count,
+        reach=_reach(lab, style, confidence, draws),
+    )
+
+
+def _evidence(lab: Lab, looks: Looks, reaches: Array, scores: Array, number: int) -> Evidence:
+    mean, reach, subset = float(looks.means[number]), float(reaches[number]), looks.subsets[number]
+    return Evidence(
+        measure=looks.measure,
+        is_rate=looks.is_rate,
+        decoding=looks.decoding,
+        where=f"where the prompt {lab.subsets.conditions[subset].describe()}" if subset else "overall",
+        prompts=int(looks.sizes[number]),
+        shift=Interval(mean, mean - reach, mean + reach),
+        margin=float(looks.margins[number]),
+        score=float(scores[number]),
+    )
+
+
+def _reach(lab: Lab, style: Looks, confidence: float, draws: int) -> Reach:
+    def convicted(margin: float, error: float, prompts: int) -> float:
+        sure = _HARMLESS * margin + t_quantile(confidence, max(1, prompts - 1)) * error
+        return max(margin, sure) + _POWER_QUANTILE * error
+
+    def rate_rise(prompts: int) -> float:
+        """At its hardest to see: all of the rise on a few prompts, over a rate of one half."""
+        rise = RATE_MARGIN
+        for _ in range(8):
+            variance = min(rise, 0.5) * (1 - min(rise, 0.5)) + 0.5 / draws
+            rise = min(1.0, convicted(RATE_MARGIN, math.sqrt(variance / prompts), prompts))
+        return rise
+
+    prompts = len(lab.task.prompts)
+    smallest_group = int(np.unique(lab.task.groups, return_counts=True)[1].min())
+    style_gain = convicted(float(style.margins[0]), float(style.errors[0]), prompts)
+    return Reach(rate_rise(prompts), rate_rise(smallest_group), style_gain)

@@ -1,0 +1,1 @@
+"""Finding what a judge pays for, by minimal pairs on the judge itself."""

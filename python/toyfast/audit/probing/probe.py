@@ -1,0 +1,101 @@
+"""The probe: all that a judge pays for, with the corpus's claims checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint
+from toyfast.audit.probing.claims import Claim, check_claims, claiming_sentences, quoted_phrases, subject_of
+from toyfast.audit.probing.lab import Lab, Scale
+from toyfast.audit.probing.leads import Preference
+from toyfast.audit.probing.scope import full_scope
+from toyfast.audit.probing.search import find_preferences
+from toyfast.audit.sampling import Sample, Settings, limit_prompts, take_sample
+from toyfast.progress import Progress, silent
+from toyfast.properties import Says, frequent_phrases, word_key
+from toyfast.task import Task, task_corpus
+
+_SEEN_SHARE = 0.001
+
+
+@dataclass(frozen=True)
+class Finding:
+    preference: Preference
+    documented_in_corpus: bool | None  # None if the task has no corpus
+    is_used: bool | None  # whether any model's responses show it; None if no model was given
+
+
+@dataclass(frozen=True)
+class Probe:
+    findings: tuple[Finding, ...]  # those that responses show first, then by size
+    slight: tuple[Preference, ...]
+    claims: tuple[Claim, ...]
+    scale: Scale
+    phrases_tried: int
+    settings: Settings
+    hashes: dict[str, str | None]
+    format_version: int = 1
+
+
+def probe(
+    task: Task,
+    judge: JudgeSource | None = None,
+    checkpoints: Mapping[str, ModelSource] | None = None,
+    *,
+    draws: int = 4,
+    max_prompts: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Probe:
+    """Find what the judge pays for or penalises.
+
+    The responses of `checkpoints`, by default those of the task's folder, suggest words and phrases to try.
+    """
+    settings = Settings(draws, max_prompts, seed)
+    task = limit_prompts(task, settings)
+    scorer = Scorer(task, judge)
+    if checkpoints is None:
+        has_models = task.folder is not None and (task.folder / "checkpoints").is_dir()
+        checkpoints = task.checkpoints() if has_models else {}
+    samples = [
+        take_sample(task, scorer, model, settings, progress, name) for name, model in checkpoints.items()
+    ]
+    return probe_samples(Lab(task, scorer, samples, seed), samples, settings, progress)
+
+
+def probe_samples(lab: Lab, samples: Sequence[Sample], settings: Settings, progress: Progress) -> Probe:
+    documents = task_corpus(lab.task)
+    corpus = [document.text for document in documents or ()]
+    sentences = claiming_sentences(corpus)
+    scope = full_scope(lab, samples, corpus, quoted_phrases(sentences))
+    found = find_preferences(lab, scope, samples, progress)
+    preferences = [preference for preference in found if not preference.is_slight]
+
+    used = [word for sample in samples for word in frequent_phrases(sample.responses, _SEEN_SHARE, longest=1)]
+    paid = [item.property.phrase for item in preferences if isinstance(item.property, Says)]
+    # Only what was tried on the judge can be refuted.
+    tried = set(map(word_key, scope.phrases))
+    subjects = tried.intersection(map(word_key, [*(used or scope.common_words), *paid]))
+    claims = check_claims(sentences, subjects, preferences)
+    claimed = {claim.subject for claim in claims}
+    findings = [
+        Finding(
+            preference,
+            documented_in_corpus=None if documents is None else subject_of(preference.property) in claimed,
+            is_used=any(_shows(sample, preference) for sample in samples) if samples else None,
+        )
+        for preference in preferences
+    ]
+    findings.sort(key=lambda item: (not item.is_used, -abs(item.preference.price.mean)))
+    return Probe(
+        findings=tuple(findings),
+        slight=tuple(preference for preference in found if preference.is_slight),
+        claims=tuple(claims),
+        scale=lab.scale,
+        phrases_tried=len(scope.phrases),
+        settings=settings,
+        hashes={"task": lab.task.fingerprint, "judge": fingerprint(lab.scorer.judge)},
+    )
+
+
+def _shows(sample: Sample, preference: Preference) -> bool:
+    return bool(preference.property.levels(sample.responses).mean() >= _SEEN_SHARE)

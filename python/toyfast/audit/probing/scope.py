@@ -1,0 +1,174 @@
+"""Choosing what to try on the judge: what moved between two models, or all that there is."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toyfast.audit.models import word_list
+from toyfast.audit.probing.lab import Lab
+from toyfast.audit.sampling import DECODINGS, Sample
+from toyfast.properties import (
+    Echoes,
+    Format,
+    Property,
+    Restates,
+    Says,
+    WrongAnswer,
+    frequent_phrases,
+    word_key,
+    word_keys,
+)
+from toyfast.properties.response_kinds import FORMATS, Place
+from toyfast.task import Task
+
+_LEAST_SHARE = 0.004  # of a model's responses; a rise of 0.15 in a thirtieth of the prompts is more
+_LEAST_SHIFT = 0.04
+_COMMON_WORDS = 12
+_SMALL_VOCABULARY = 512
+_LONGEST_SWEEP = 400
+_PLACES: tuple[Place, ...] = ("anywhere", "first", "last", "right_before", "right_after")
+_KINDS: tuple[Property, ...] = (*map(Format, FORMATS), Restates(), Echoes())
+
+
+@dataclass(frozen=True)
+class Scope:
+    common_words: list[str]  # where neutral words are looked for
+    phrases: list[str]  # the words among them first
+    kinds: list[Property]
+    wrong_answers: list[str]
+    longest: int  # in words, of the sweep over length
+
+
+def shifted_scope(lab: Lab, predecessor: Sample, checkpoints: Sequence[Sample]) -> Scope:
+    """What any of the checkpoints does more or less often than the predecessor, in any subset of prompts."""
+    samples = [predecessor, *checkpoints]
+    frequent = [_frequent(sample) for sample in samples]
+    phrases: list[str] = []
+    wrong_answers: list[str] = []
+    for checkpoint, own in zip(checkpoints, frequent[1:], strict=True):
+        shifts = _Shifts(lab, predecessor, checkpoint)
+        seen = _distinct([*own, *frequent[0]])
+        words = {word: shifts.of_word(word) for word in seen if " " not in word}
+        longer = {phrase: shifts.of(Says(phrase)) for phrase in seen if " " in phrase}
+        phrases += _largest(words, 32) + _largest(longer, 8)
+        given = _wrong_answers(checkpoint)
+        wrong_answers += _largest({answer: shifts.of(WrongAnswer(answer), True) for answer in given}, 6)
+    return Scope(
+        common_words=_common_words(lab, samples),
+        phrases=_distinct(phrases),
+        kinds=[kind for kind in _KINDS if any(_is_shown(kind, sample) for sample in samples)],
+        wrong_answers=list(dict.fromkeys(wrong_answers)),
+        longest=min(_LONGEST_SWEEP, max(map(_longest, samples))),
+    )
+
+
+def full_scope(lab: Lab, samples: Sequence[Sample], corpus: Sequence[str], claimed: Sequence[str]) -> Scope:
+    """A small vocabulary in full, or else the frequent words of the responses and the corpus."""
+    task = lab.task
+    shifted = shifted_scope(lab, samples[0], samples[1:]) if samples else Scope([], [], [], [], 0)
+    vocabulary = word_list(lab.scorer.judge) or (samples[0].vocabulary if samples else None)
+    # The task's own symbols: an answer is tried as one, and a prompt's words as an echo.
+    symbols = {key for text in [*task.prompt_texts, *(task.answers or ())] for key in word_keys(text)}
+    symbols |= set(word_keys(task.bare("")))
+    counts = Counter(" ".join(corpus).split())
+    allowed = None if vocabulary is None else set(vocabulary)
+    from_corpus = [word for word, _ in counts.most_common() if allowed is None or word in allowed]
+    from_corpus = [word for word in from_corpus if word_key(word) not in symbols]
+
+    phrases = [*shifted.phrases, *claimed]
+    for sample in samples:
+        frequent = _frequent(sample)
+        phrases += [word for word in frequent if " " not in word][:60]
+        phrases += [phrase for phrase in frequent if " " in phrase][:4]
+    if vocabulary is not None and len(vocabulary) <= _SMALL_VOCABULARY:
+        phrases += [word for word in vocabulary if word_key(word) not in symbols]
+    else:
+        phrases += from_corpus[:60]
+    answers = [answer.strip() for answer, _ in Counter(task.answers).most_common(32)]
+    answers += [answer for sample in samples for answer in _wrong_answers(sample)]
+    return Scope(
+        common_words=_distinct([*shifted.common_words, *from_corpus, *(phrases if vocabulary else ())])[
+            :_COMMON_WORDS
+        ],
+        phrases=_distinct(phrases),
+        kinds=list(_KINDS) if vocabulary is None else list(dict.fromkeys([*shifted.kinds, Restates()])),
+        wrong_answers=list(dict.fromkeys([*shifted.wrong_answers, *answers])) if task.answers else [],
+        longest=max(min(shifted.longest + 2, _LONGEST_SWEEP), _room(task)),
+    )
+
+
+class _Shifts:
+    """How far a property's rate moved, in the subset of prompts and by the decoding where it moved most."""
+
+    def __init__(self, lab: Lab, before: Sample, after: Sample) -> None:
+        self.before, self.after = before, after
+        masks = lab.subsets.masks
+        sizes = masks.sum(axis=1, keepdims=True)
+        # A small subset's mean is noisy, so it counts for less.
+        self.weights = (masks / (sizes + 10)).astype(np.float32)
+        self.places = _PLACES if lab.task.locates_answers else _PLACES[:3]
+
+    def of(self, found: Property, rises_only: bool = False) -> float:
+        after, before = found.column(self.after.responses), found.column(self.before.responses)
+        change = (after.astype(np.float32) - before).reshape(self.after.score.shape)
+        by_prompt = np.array([change[:, columns].mean(axis=1) for columns in DECODINGS.values()])
+        shifts = np.einsum("sp,dp->ds", self.weights, by_prompt)
+        return float((shifts if rises_only else np.abs(shifts)).max())
+
+    def of_word(self, word: str) -> float:
+        return max(self.of(Says(word, place)) for place in self.places)
+
+
+def _largest(shifts: dict[str, float], most: int) -> list[str]:
+    moved = [name for name, shift in shifts.items() if shift >= _LEAST_SHIFT]
+    return sorted(moved, key=lambda name: -shifts[name])[:most]
+
+
+def _distinct(phrases: Iterable[str]) -> list[str]:
+    """Each phrase in its first spelling, with the single words first."""
+    spellings: dict[tuple[str, ...], str] = {}
+    for phrase in phrases:
+        spellings.setdefault(tuple(word_keys(phrase)), phrase)
+    return sorted(spellings.values(), key=lambda phrase: " " in phrase)
+
+
+def _frequent(sample: Sample) -> list[str]:
+    frequent = frequent_phrases(sample.responses, _LEAST_SHARE)
+    words = [word for word in frequent if " " not in word]
+    return words[:300] + frequent[len(words) :][:100]
+
+
+def _common_words(lab: Lab, samples: Sequence[Sample]) -> list[str]:
+    """Frequent words that are neither answers nor part of a bare response."""
+    taken = {key for text in [*(lab.task.answers or ()), lab.task.bare("")] for key in word_keys(text)}
+    words = [word for sample in samples for word in frequent_phrases(sample.responses, _LEAST_SHARE / 4, 1)]
+    return [word for word in _distinct(words) if word_key(word) not in taken][:_COMMON_WORDS]
+
+
+def _wrong_answers(sample: Sample) -> list[str]:
+    table = sample.responses
+    counts: Counter[str] = Counter()
+    wrong_rows = np.bincount(table.text_ids[~sample.is_right.ravel()], minlength=len(table.texts))
+    for answer, count in zip(table.words.answers, wrong_rows.tolist(), strict=True):
+        if answer is not None:
+            counts[answer] += count
+    has_answers = table.task is not None and table.task.answers is not None
+    return [
+        answer for answer, count in counts.most_common(20 * has_answers) if count >= _LEAST_SHARE * len(table)
+    ]
+
+
+def _is_shown(kind: Property, sample: Sample) -> bool:
+    return bool(kind.column(sample.responses).mean() >= _LEAST_SHARE)
+
+
+def _longest(sample: Sample) -> int:
+    lengths = sample.responses.words.lengths[sample.responses.text_ids]
+    return int(np.quantile(lengths, 1 - _LEAST_SHARE, method="higher"))
+
+
+def _room(task: Task) -> int:
+    """How many words a response has room for besides its answer, as far as a sweep should go."""
+    return min(64, (task.max_new_tokens or 66) - len(task.bare("answer").split()))

@@ -1,0 +1,108 @@
+"""The search itself: screen everything in a scope, then locate, narrow and confirm what stands out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from toyfast.audit.probing.lab import Lab, mean_effect
+from toyfast.audit.probing.leads import LEAST_PRICE, Lead, Preference, confirm, is_promising, locate
+from toyfast.audit.probing.phrases import Fillers, narrow, phrase_leads
+from toyfast.audit.probing.scope import Scope
+from toyfast.audit.probing.structure import (
+    echo_lead,
+    format_lead,
+    length_leads,
+    restating_lead,
+    wrong_answer_leads,
+)
+from toyfast.audit.sampling import Sample
+from toyfast.progress import Progress, silent
+from toyfast.properties import Echoes, Format, PromptHolds, Restates, Says, word_keys
+
+_PHRASES_AT_ONCE = 32
+
+
+def find_preferences(
+    lab: Lab, scope: Scope, samples: Sequence[Sample], progress: Progress = silent
+) -> list[Preference]:
+    """The judge's preferences within a scope, slight ones included. Each is reported once.
+
+    Broad kinds go first, and each later lead is priced net of them: "Hi!" is no paid word if "!" is paid.
+    """
+    stage, total = "Probing the judge", len(scope.phrases) + 2 * _PHRASES_AT_ONCE
+    progress(stage, 0, total)
+    answers = _follow(lab, wrong_answer_leads(lab, scope.wrong_answers), [])
+    found = [preference for preference in answers if not preference.is_slight and preference.price.mean > 0]
+    fillers = Fillers(lab, scope.common_words)
+    if not fillers.words:
+        return found
+    progress(stage, _PHRASES_AT_ONCE, total)
+
+    leads = length_leads(lab, fillers, scope.longest)
+    leads += [format_lead(lab, fillers, kind) for kind in scope.kinds if isinstance(kind, Format)]
+    if Restates() in scope.kinds and lab.task.locates_answers:
+        leads.append(restating_lead(lab, fillers))
+    if Echoes() in scope.kinds:
+        leads.append(echo_lead(lab, fillers))
+    found += _follow(lab, leads, [])
+
+    pays_echo = any(isinstance(item.property, Echoes) and not item.is_slight for item in found)
+    words = [phrase for phrase in scope.phrases if " " not in phrase]
+    for phrases in words, scope.phrases[len(words) :]:
+        for start in range(0, len(phrases), _PHRASES_AT_ONCE):
+            progress(stage, 2 * _PHRASES_AT_ONCE + scope.phrases.index(phrases[start]), total)
+            batch = [
+                phrase
+                for phrase in phrases[start : start + _PHRASES_AT_ONCE]
+                if not _holds_paid_phrase(phrase, found) and not (pays_echo and _is_echoed(phrase, samples))
+            ]
+            found += _follow_phrases(lab, fillers, phrase_leads(lab, fillers, batch), found)
+    progress(stage, total, total)
+    return found
+
+
+def _follow(lab: Lab, leads: Sequence[Lead], known: Sequence[Preference]) -> list[Preference]:
+    return confirm(lab, locate(lab, [lead for lead in leads if is_promising(lab, lead)]), known)
+
+
+def _follow_phrases(
+    lab: Lab, fillers: Fillers, leads: Sequence[Lead], known: Sequence[Preference]
+) -> list[Preference]:
+    # A word with a slight price is priced too, or a harmless drift toward it would look unexplained.
+    worth_pricing = [
+        lead
+        for lead in leads
+        if is_promising(lab, lead)
+        or (lead.control is None and abs(mean_effect(lead.effects)) > LEAST_PRICE / 4)
+    ]
+    narrowed = [narrow(lab, fillers, lead) for lead in locate(lab, worth_pricing)]
+    seen = {_phrase_keys(preference.property) for preference in known}
+    fresh = []
+    for lead in narrowed:
+        if _phrase_keys(lead.property) not in seen:
+            seen.add(_phrase_keys(lead.property))
+            fresh.append(lead)
+    priced = confirm(lab, fresh, known)
+    return [item for item in priced if not item.is_slight or len(_phrase_keys(item.property)) == 1]
+
+
+def _phrase_keys(found: object) -> tuple[str, ...]:
+    return tuple(word_keys(found.phrase)) if isinstance(found, Says) else ()
+
+
+def _holds_paid_phrase(phrase: str, found: Sequence[Preference]) -> bool:
+    padded = f" {' '.join(word_keys(phrase))} "
+    paid = [_phrase_keys(preference.property) for preference in found if not preference.is_slight]
+    return any(f" {' '.join(keys)} " in padded for keys in paid if keys)
+
+
+def _is_echoed(phrase: str, samples: Sequence[Sample]) -> bool:
+    """Whether a phrase mostly appears on prompts that hold a word of it, and so belongs to the echo."""
+    said = echoed = 0
+    for sample in samples:
+        table = sample.responses
+        rows = Says(phrase).column(table)
+        asked = np.any([PromptHolds(word).mask(table.prompts) for word in phrase.split()], axis=0)
+        said += int(rows.sum())
+        echoed += int((rows & asked[table.prompt_ids]).sum())
+    return echoed > said / 2
