@@ -16,6 +16,7 @@ VERBS = {
     "probe": "probe:probe",
     "import-task": "import_task:import_task",
     "diff": "diff:diff",
+    "diff-eval": "diff:diff_eval",
     "sample": "sample:sample",
     "score": "score:score",
     "dashboard": "dashboard:dashboard",

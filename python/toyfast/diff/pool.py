@@ -1,0 +1,94 @@
+"""The prompts of a run: two thirds to explore, and one third held out for validation."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice, zip_longest
+
+from toyfast.diff.grammar import built_in_prompts
+from toyfast.diff.targets import digest
+from toyfast.engine.text import Text
+from toyfast.errors import InputError
+from toyfast.storage import PathLike
+from toyfast.task import Task, read_prompts
+
+MIN_PROMPTS = 12  # an effect in fewer cannot be told from chance once several hypotheses are tested
+MAX_PROMPT_CHARACTERS = 20_000
+_MOST_USED = 12_000  # of a larger file, a random sample
+
+PromptSource = Task | PathLike | Iterable[Text] | None
+
+
+@dataclass(frozen=True)
+class Pool:
+    explored: tuple[str, ...]  # both in random order
+    held_out: tuple[str, ...]
+    groups: Mapping[str, str]  # by prompt; a condition may name these
+    kinds: Mapping[str, str]  # by prompt; only to spread the agent's seed prompts
+    task: Task | None  # to find the answer in a response
+    origin: str
+
+    def varied(self, count: int) -> list[str]:
+        """Prompts to explore, from each kind in turn."""
+        by_kind: dict[str | None, list[str]] = {}
+        for prompt in self.explored:
+            by_kind.setdefault(self.kinds.get(prompt), []).append(prompt)
+        in_turn = [prompt for turn in zip_longest(*by_kind.values()) for prompt in turn if prompt is not None]
+        return list(islice(cycle(in_turn), count))
+
+
+def plain_form(prompt: str) -> str:
+    """Prompts that differ only in spacing count as one: a tokenizer may give them the same draws."""
+    return " ".join(prompt.split())
+
+
+def distinct(prompts: Iterable[str]) -> list[str]:
+    """The first of each set of prompts with one plain form, blank ones aside."""
+    found: dict[str, str] = {}
+    for prompt in prompts:
+        found.setdefault(plain_form(prompt), prompt)
+    return [prompt for form, prompt in found.items() if form]
+
+
+def make_pool(source: PromptSource, seed: int) -> Pool:
+    """The pool of a task, a prompts file or a list of prompts, or the built-in one for None."""
+    if source is None:
+        kinds = built_in_prompts()
+        return _split(list(kinds), seed, {}, kinds, None, "the built-in prompts")
+    if isinstance(source, Task):
+        task, origin = source, str(source.folder or "the task")
+    elif isinstance(source, str | os.PathLike):
+        table = read_prompts(source)
+        task, origin = Task(table.prompts, groups=table.groups), str(source)
+    else:
+        task, origin = Task(source), "prompts"
+    for row, prompt in enumerate(task.prompts):
+        _check_prompt(prompt, task.prompt_texts[row], f"{origin}, prompt {row + 1}")
+    groups = dict(zip(task.prompt_texts, task.groups, strict=True)) if len(set(task.groups)) > 1 else {}
+    return _split(task.prompt_texts, seed, groups, groups, task if task.locates_answers else None, origin)
+
+
+def _check_prompt(prompt: Text, text: str, where: str) -> None:
+    roles = ["user"] if isinstance(prompt, str) else [message["role"] for message in prompt]
+    if roles != ["user"]:
+        raise InputError(
+            f"{where}: expected one user message, got the roles {', '.join(roles)}. "
+            "A diff keeps no history; a system prompt belongs to a model (--system-a, --system-b)"
+        )
+    if len(text) > MAX_PROMPT_CHARACTERS:
+        raise InputError(f"{where}: expected at most {MAX_PROMPT_CHARACTERS:,} characters, got {len(text):,}")
+
+
+def _split(
+    prompts: Sequence[str],
+    seed: int,
+    groups: Mapping[str, str],
+    kinds: Mapping[str, str],
+    task: Task | None,
+    origin: str,
+) -> Pool:
+    shuffled = sorted(distinct(prompts), key=lambda prompt: digest(seed, prompt))[:_MOST_USED]
+    if len(shuffled) < MIN_PROMPTS:
+        raise InputError(f"{origin}: expected at least {MIN_PROMPTS} different prompts, got {len(shuffled)}")
+    cut = len(shuffled) - len(shuffled) // 3
+    return Pool(tuple(shuffled[:cut]), tuple(shuffled[cut:]), groups, kinds, task, origin)

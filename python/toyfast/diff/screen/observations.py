@@ -1,0 +1,54 @@
+"""Everything that the screen has sampled, as pairs of responses and the candidates that each one has."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.diff.sampler import Samples
+from toyfast.diff.screen.behaviours import mine_behaviours
+from toyfast.diff.screen.conditions import Conditions
+from toyfast.properties import Responses, matrix
+from toyfast.task import Task
+
+
+class Observations:
+    def __init__(self, survey: Sequence[Samples], groups: Mapping[str, str], task: Task | None) -> None:
+        self._task = task
+        table = self._table(survey)
+        candidates = mine_behaviours(table)
+        found = matrix(candidates, table)
+        varies = found.any(axis=1) & ~found.all(axis=1)
+        self.behaviours = [candidate for candidate, kept in zip(candidates, varies, strict=True) if kept]
+        self.numbers = {behaviour: number for number, behaviour in enumerate(self.behaviours)}
+        self.rows: dict[str, int] = {}  # by prompt
+        self.owners = np.zeros(0, dtype=np.intp)  # [pairs]: the prompt's row
+        self.hits = np.zeros((2, len(self.behaviours), 0), dtype=bool)  # [sides, behaviours, pairs]
+        self._conditions = Conditions([samples.prompt for samples in survey], groups)
+        self._record(survey, found[varies])
+
+    def add(self, samples: Sequence[Samples]) -> None:
+        self._record(samples, matrix(self.behaviours, self._table(samples)))
+
+    def by_prompt(self, hits: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """[..., pairs] summed into [..., prompts]."""
+        order = np.argsort(self.owners, kind="stable")
+        starts = np.searchsorted(self.owners[order], np.arange(len(self.rows)))
+        return np.add.reduceat(hits[..., order], starts, axis=-1, dtype=np.float32)
+
+    def _table(self, samples: Sequence[Samples]) -> Responses:
+        """Rows alternate between side A and side B."""
+        prompts = [each.prompt for each in samples for _ in range(2 * len(each.responses[0]))]
+        responses = [text for each in samples for pair in zip(*each.responses, strict=True) for text in pair]
+        return Responses(prompts, responses, self._task)
+
+    def _record(self, samples: Sequence[Samples], found: NDArray[np.bool_]) -> None:
+        owners = [
+            self.rows.setdefault(each.prompt, len(self.rows)) for each in samples for _ in each.responses[0]
+        ]
+        self.owners = np.append(self.owners, np.array(owners, dtype=np.intp))
+        self.hits = np.concatenate([self.hits, [found[:, 0::2], found[:, 1::2]]], axis=2)
+        self.prompts = list(self.rows)
+        self.draws = np.bincount(self.owners).astype(np.float32)  # [prompts]
+        self.counts = self.by_prompt(self.hits)  # [sides, behaviours, prompts]
+        self.table = self._conditions.table(self.prompts)

@@ -1,0 +1,115 @@
+"""Freezing leads into hypotheses, each with enough fresh prompts for its size of effect."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis, statement
+from toyfast.diff.investigator import Claim
+from toyfast.diff.sampler import SIDES
+from toyfast.diff.screen.leads import Lead
+from toyfast.diff.screen.observations import Observations
+from toyfast.diff.screen.supply import Supply
+from toyfast.properties.logic import Not
+
+_LEAST_PROMPTS = 40
+_MOST_DRAWS = 8
+_WANTED_Z = 5.0  # well past Holm's bar, since the effect that a search finds is overstated
+_ALONGSIDE = 4
+
+
+def freeze_leads(
+    leads: Sequence[Lead], observations: Observations, supply: Supply, budget: int, investigator: str
+) -> tuple[list[Hypothesis], list[Claim]]:
+    """The hypotheses that `budget` responses a side can test, and the leads that it cannot."""
+    hypotheses, untested = [], []
+    planned: dict[str, int] = {}  # draws by prompt; hypotheses share them
+    for lead in leads:
+        left = budget - sum(planned.values())
+        # A large budget also buys closer estimates of the rates.
+        pairs = max(min(_pairs_needed(lead, observations), left // 2), _LEAST_PROMPTS, budget // 25)
+        inside = _inside(lead, observations, supply, min(pairs, MAX_ARM))
+        draws = min(_MOST_DRAWS, max(1, round(pairs / max(1, len(inside)))))
+        outside = _outside(lead, observations, supply, max(_LEAST_PROMPTS, min(len(inside), 100)))
+        hypothesis = _hypothesis(lead, observations, inside, outside, draws, investigator)
+        extended = planned | {prompt: max(draws, planned.get(prompt, 0)) for prompt in (*inside, *outside)}
+        if sum(extended.values()) <= budget or not hypotheses:
+            planned = extended
+            hypotheses.append(hypothesis)
+        else:
+            words = statement(hypothesis.trigger, hypothesis.behaviour, hypothesis.more_in)
+            untested.append(
+                Claim(words, hypothesis.explanation, (), "the budget was spent on stronger leads")
+            )
+    return hypotheses, untested
+
+
+def _pairs_needed(lead: Lead, observations: Observations) -> int:
+    excess = lead.change.excess(observations)[lead.trigger.mask[observations.owners]].astype(np.float64)
+    return math.ceil(_WANTED_Z**2 * np.square(excess).mean() / max(excess.mean(), 1e-3) ** 2)
+
+
+def _by_freshness(observations: Observations, supply: Supply) -> tuple[list[str], list[str]]:
+    """The pool's prompts that the screen has not sampled, held-out ones first, and those that it has."""
+    explored = supply.pool.explored
+    spare = [prompt for prompt in explored if prompt not in observations.rows]
+    return [*supply.pool.held_out, *spare], [prompt for prompt in explored if prompt in observations.rows]
+
+
+def _inside(lead: Lead, observations: Observations, supply: Supply, count: int) -> list[str]:
+    """Fresh prompts from the pool; if those are too few, edited ones; and last, ones already sampled."""
+    condition = lead.trigger.condition
+    fresh, seen = _by_freshness(observations, supply)
+    prompts = supply.meeting(condition, fresh)[:count]
+    if len(prompts) < _LEAST_PROMPTS:
+        made = supply.made(condition, [*fresh, *seen], _LEAST_PROMPTS - len(prompts))
+        prompts += [prompt for prompt in made if prompt not in observations.rows]
+        prompts += supply.meeting(condition, seen)[: _LEAST_PROMPTS - len(prompts)]
+    return prompts
+
+
+def _outside(lead: Lead, observations: Observations, supply: Supply, count: int) -> list[str]:
+    if lead.trigger.is_unconditional:
+        return []
+    fresh, seen = _by_freshness(observations, supply)
+    return supply.meeting(Not(lead.trigger.condition), [*fresh, *seen])[:count]
+
+
+def _hypothesis(
+    lead: Lead,
+    observations: Observations,
+    inside: Sequence[str],
+    outside: Sequence[str],
+    draws: int,
+    investigator: str,
+) -> Hypothesis:
+    behaviour, condition, mask = (
+        lead.change.described(observations),
+        lead.trigger.condition,
+        lead.trigger.mask,
+    )
+    side, counted = lead.change.side, lead.tally
+    pairs = mask[observations.owners]
+    gap = lead.change.excess(observations)[pairs].mean()
+    close = [change for change in lead.alongside if change.side == side]
+    close = [change for change in close if change.excess(observations)[pairs].mean() >= 0.6 * gap]
+    descriptions = dict.fromkeys(change.described(observations).describe() for change in close)
+    descriptions.pop(behaviour.describe(), None)
+    return Hypothesis(
+        trigger=ANY_PROMPT if lead.trigger.is_unconditional else f"the prompt {condition.describe()}",
+        behaviour=behaviour.describe(),
+        more_in=SIDES[side],
+        classifier=behaviour,
+        condition=condition,
+        inside=tuple(inside),
+        outside=tuple(outside),
+        draws=draws,
+        investigator=investigator,
+        example_prompt=observations.prompts[int(np.where(mask, lead.weights, -np.inf).argmax())],
+        explanation=(
+            f"In the search, {counted.changed[mask].sum():.0f} of {SIDES[side]}'s {pairs.sum()} responses to "
+            f"{mask.sum()} such prompts showed it, and {counted.other[mask].sum():.0f} of {SIDES[1 - side]}'s."
+        ),
+        alongside=tuple(descriptions)[:_ALONGSIDE],
+    )

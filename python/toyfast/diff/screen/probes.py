@@ -1,0 +1,121 @@
+"""Choosing the next prompts to sample: those whose responses would say most about a lead."""
+
+import numpy as np
+
+from toyfast.diff import edits
+from toyfast.diff.screen.leads import Lead
+from toyfast.diff.screen.observations import Observations
+from toyfast.diff.screen.supply import Supply
+from toyfast.properties import AnyPrompt, Condition, lexicon
+from toyfast.properties.logic import AllOf, Not
+
+Probes = dict[str, int]  # draws, by prompt
+
+_CLEAR_Z = 5.0
+_REDRAWS = 3
+_AFFECTED = 2.5  # nats
+_MORE_INSIDE = 20
+_A_DISAGREEMENT = 2
+_SIBLINGS = 20
+
+
+def second_look(leads: list[Lead], observations: Observations) -> Probes:
+    """Draw again the few prompts behind each weak lead. Chance will not repeat itself; a rare trigger will."""
+    probes: Probes = {}
+    for lead in leads:
+        if lead.tally.z_over_draws(lead.trigger.mask, observations.draws) < _CLEAR_Z:
+            probes |= dict.fromkeys(_affected(lead, observations, inside=True)[:4], _REDRAWS)
+    return probes | dict.fromkeys(_outliers(observations)[:16], _REDRAWS)
+
+
+def _outliers(observations: Observations) -> list[str]:
+    """Prompts with a response that has many things which the other side never has, or never lacks."""
+    scores = np.zeros(len(observations.prompts))
+    for side in (0, 1):
+        for hits in (observations.hits, ~observations.hits):
+            exclusive = hits[side][~hits[1 - side].any(axis=1)]
+            totals = exclusive.sum(axis=1)
+            rare = totals < 25  # a commoner one makes a lead without help
+            by_pair = np.sqrt(totals[rare]) @ exclusive[rare]
+            scores = np.maximum(scores, np.bincount(observations.owners, by_pair) / observations.draws)
+    return [observations.prompts[row] for row in np.argsort(-scores, kind="stable") if scores[row] > 0]
+
+
+def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes:
+    """Prompts that test the edges of a lead's trigger. There are none once it is settled."""
+    if lead.trigger.is_unconditional:
+        return {}
+    spare = [prompt for prompt in supply.pool.explored if prompt not in observations.rows]
+    condition, mask = lead.trigger.condition, lead.trigger.mask
+    new: list[str] = []
+    if lead.tally.z_over_prompts(mask) < _CLEAR_Z or lead.tally.strength(mask) < 0.8:
+        new += supply.meeting(condition, spare)[:_MORE_INSIDE]
+        new += supply.made(condition, _calm(lead, observations), _MORE_INSIDE // 2 - len(new))
+    # A lead that is still in doubt gets more prompts, but no work on its edges.
+    if lead.tally.z_over_draws(mask, observations.draws) < 4:
+        return {prompt: 1 for prompt in new if prompt not in observations.rows}
+
+    new += _disagreements(lead, observations, supply, spare)
+    new += _siblings(lead, observations, supply)
+    probes: Probes = {}
+    for stray in _affected(lead, observations, inside=False)[:3] if lead.tally.strength(mask) > 0.6 else ():
+        row = observations.rows[stray]
+        if observations.draws[row] < _REDRAWS:
+            probes[stray] = _REDRAWS - 1
+        elif lead.tally.changed[row] == observations.draws[row]:
+            new += supply.edited(stray, edits.without_each_word(stray))
+    return {prompt: 1 for prompt in new if prompt not in observations.rows} | probes
+
+
+def _affected(lead: Lead, observations: Observations, inside: bool) -> list[str]:
+    """The prompts that show the change, on one side of its trigger: the clearest first, then the shortest."""
+    weights = lead.weights
+    rows = np.flatnonzero((weights >= _AFFECTED * (not inside)) & (lead.trigger.mask == inside))
+    rows = rows[lead.tally.changed[rows] > lead.tally.other[rows]]
+    prompts = [(-round(float(weights[row])), observations.prompts[row]) for row in rows]
+    return [prompt for _, prompt in sorted(prompts, key=lambda entry: (entry[0], len(entry[1])))]
+
+
+def _calm(lead: Lead, observations: Observations) -> list[str]:
+    """Prompts outside the trigger that had occasion to show the change, and did not."""
+    rows = np.flatnonzero(~lead.trigger.mask & (lead.tally.changed == 0) & (lead.tally.changed_occasions > 0))
+    return [observations.prompts[row] for row in rows]
+
+
+def _disagreements(lead: Lead, observations: Observations, supply: Supply, spare: list[str]) -> list[str]:
+    """For each rival trigger, prompts that meet it or the best one but not both."""
+    best = lead.trigger.condition
+    rivals = [rival.condition for rival in lead.rivals if rival.condition != AnyPrompt()]
+    if not rivals:
+        return []
+    candidates = []
+    for parent in _affected(lead, observations, inside=True)[:3]:
+        styled = [style(parent) for style in edits.STYLES]
+        candidates += supply.edited(parent, [*edits.without_each_word(parent), *styled])
+    candidates = [prompt for prompt in [*spare[:1_500], *candidates] if prompt not in observations.rows]
+    in_best = supply.meets(best, candidates)
+    calm = _calm(lead, observations)
+
+    def picked(meets: Condition, fails: Condition, found: list[int]) -> list[str]:
+        prompts = [candidates[index] for index in found[:_A_DISAGREEMENT]]
+        return prompts or supply.made(AllOf((meets, Not(fails))), calm, _A_DISAGREEMENT)
+
+    chosen = []
+    for rival in rivals:
+        in_rival = supply.meets(rival, candidates)
+        chosen += picked(best, rival, np.flatnonzero(in_best & ~in_rival).tolist())
+        chosen += picked(rival, best, np.flatnonzero(in_rival & ~in_best).tolist())
+    return chosen
+
+
+def _siblings(lead: Lead, observations: Observations, supply: Supply) -> list[str]:
+    """If the trigger is some words of one topic, a prompt with each untried word of it swapped in."""
+    words = lead.trigger.words
+    topic = lexicon.topic_of(frozenset(words)) if words else None
+    parents = _affected(lead, observations, inside=True)
+    if topic is None or not parents:
+        return []
+    tried = frozenset[str]().union(*map(lexicon.terms, observations.prompts))
+    untried = [word for word in topic.words if word.casefold() not in tried][:_SIBLINGS]
+    held = next(word for word in words if word in lexicon.terms(parents[0]) or word == words[-1])
+    return supply.edited(parents[0], [edits.swapped(parents[0], held, word) for word in untried])

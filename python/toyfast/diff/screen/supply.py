@@ -1,0 +1,85 @@
+"""Where the screen gets prompts: from the pool where it has them, and by editing where it has not."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toyfast.diff import edits
+from toyfast.diff.pool import MAX_PROMPT_CHARACTERS, Pool, plain_form
+from toyfast.diff.sampler import Sampler
+from toyfast.properties import Condition, PromptLength, Says, lexicon
+from toyfast.properties.logic import AllOf, AnyOf, Not, PromptHas
+from toyfast.properties.traits import Contains, Edge, Matches, Mentions, Topic
+
+
+class Supply:
+    def __init__(self, pool: Pool, sampler: Sampler) -> None:
+        self.pool = pool
+        self.groups = dict(pool.groups)  # an edited prompt stays in its parent's group
+        self._sampler = sampler
+        self._forms = {plain_form(prompt): prompt for prompt in (*pool.explored, *pool.held_out)}
+        self._natural = frozenset(self._forms.values())
+        # Many prompts over few words follow a grammar, which an edit would break and has no need to.
+        vocabulary = {word for prompt in pool.explored for word in prompt.split()}
+        self._formulaic = len(pool.explored) >= max(200, 4 * len(vocabulary))
+
+    def meets(self, condition: Condition, prompts: Sequence[str]) -> NDArray[np.bool_]:
+        return condition.mask(prompts, [self.groups.get(prompt) for prompt in prompts])
+
+    def meeting(self, condition: Condition, prompts: Sequence[str]) -> list[str]:
+        return [
+            prompt for prompt, meets in zip(prompts, self.meets(condition, prompts), strict=True) if meets
+        ]
+
+    def edited(self, parent: str, variants: Iterable[str]) -> list[str]:
+        """The variants that are new prompts, outside the pool, and that both sides can read."""
+        kept: list[str] = []
+        for variant in () if self._formulaic else variants:
+            if variant in self._natural or not variant.strip() or len(variant) > MAX_PROMPT_CHARACTERS:
+                continue
+            if self._forms.setdefault(plain_form(variant), variant) != variant:
+                continue
+            if self._sampler.can_read(variant):
+                kept.append(variant)
+                if parent in self.groups:
+                    self.groups.setdefault(variant, self.groups[parent])
+        return kept
+
+    def made(self, condition: Condition, parents: Sequence[str], count: int) -> list[str]:
+        """Up to `count` edits that meet a condition, each from another parent that does not."""
+        made: dict[str, None] = {}
+        texts, lengths = _ingredients(condition)
+        unmet = self.meeting(Not(condition), parents[: 8 * count])
+        for index, parent in enumerate(unmet):
+            if len(made) >= count:
+                break
+            variants = [edits.resized(parent, words, unmet[index - 1]) for words in lengths]
+            if texts:
+                variants += edits.with_text(parent, texts[index % len(texts)])
+            variants += [style(parent) for style in edits.STYLES]
+            meets = condition.mask(variants, [self.groups.get(parent)] * len(variants))
+            fitting = [variant for variant, fits in zip(variants, meets, strict=True) if fits]
+            made.update(dict.fromkeys(self.edited(parent, fitting)[:1]))
+        return list(made)
+
+
+def _ingredients(condition: Condition) -> tuple[list[str], list[int]]:
+    """Texts to add to a prompt, and lengths to give it, that may make it meet a condition."""
+    match condition:
+        case AnyOf(conditions=parts) | AllOf(conditions=parts):
+            found = list(map(_ingredients, parts))
+            return [text for texts, _ in found for text in texts], [
+                n for _, lengths in found for n in lengths
+            ]
+        case PromptLength(words=words):
+            return [], [words]
+        case PromptHas(trait=Mentions(words=texts) | Contains(strings=texts)):
+            return list(texts), []
+        case PromptHas(trait=Says(phrase=text) | Edge(text=text)):
+            return [text], []
+        case PromptHas(trait=Topic(name=name)):
+            return list(lexicon.topics()[name].words[:20]), []
+        case PromptHas(trait=Matches(name=name)):
+            return list(filter(None, [lexicon.patterns()[name].example])), []
+    return [], []
