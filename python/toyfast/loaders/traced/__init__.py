@@ -75,7 +75,9 @@ def _from_torch(module: Any, call: Any, source: Any, eos: object, examples: Any,
         raise InputError(f"expected a torch.nn.Module, got {type(module).__name__}")
     context, most = settings["context"], LIMITS["context"][1]
     if context is not None and not (type(context) is int and _SHORTEST_CONTEXT <= context <= most):
-        raise InputError(f"context: expected a whole number from {_SHORTEST_CONTEXT} to {most}, got {context!r}")
+        raise InputError(
+            f"context: expected a whole number from {_SHORTEST_CONTEXT} to {most}, got {context!r}"
+        )
     tokenizer = None if source is None else as_tokenizer(source)
     request = Request(
         origin=type(module).__name__,
@@ -86,7 +88,7 @@ def _from_torch(module: Any, call: Any, source: Any, eos: object, examples: Any,
         **settings,
     )
     with evaluating([module]):
-        return convert(plain_calls(module) if call is None else [call], request)
+        return convert(plain_calls(module) if call is None else [call], request).model
 
 
 def _end_token(eos: object, tokenizer: Tokenizer | None) -> int | None:

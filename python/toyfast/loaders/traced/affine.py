@@ -90,7 +90,9 @@ class Meter:
     def follow(self, source: Rows, target: Node) -> Rows:
         rows = self.spread(source, target)
         if rows is None:
-            raise unsupported(target, f"expected each token's part of it to come from its part of {source.node}")
+            raise unsupported(
+                target, f"expected each token's part of it to come from its part of {source.node}"
+            )
         return rows
 
     def function(self, source: Rows, target: Rows) -> RowFunction:
@@ -129,5 +131,7 @@ def measure_linear(function: RowFunction, source: Rows, target: Node) -> Linear:
 def common_row(rows: Tensor, node: Node) -> Tensor:
     """The bias that is left of `node` in every row, once the linear part has been taken away."""
     if not close(rows, rows[0].expand_as(rows), 1e-6):
-        raise unsupported(node, "expected a linear map with one bias for all tokens, but something else is added")
+        raise unsupported(
+            node, "expected a linear map with one bias for all tokens, but something else is added"
+        )
     return rows[0]

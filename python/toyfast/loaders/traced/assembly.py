@@ -29,7 +29,9 @@ def assemble(
     _write_head(sheet, head)
     if subject.is_judge:
         if head.pooling is None:
-            raise unsupported(entrance.rows.node, "the result has a score for each token; pass a call that picks one")
+            raise unsupported(
+                entrance.rows.node, "the result has a score for each token; pass a call that picks one"
+            )
         sheet.fields["pooling"] = head.pooling.kind
     elif not sheet.fields["causal"] or (head.pooling and head.pooling.kind != "last"):
         raise unsupported(
@@ -89,7 +91,9 @@ def _write_tokens(sheet: Sheet, table: Tensor, projection: Tensor, vocab_size: i
         del sheet.weights["output.weight"]
 
 
-def _segments(structure: Structure, positions: Positions, probes: Probes, pair: Pair) -> tuple[dict[str, Any], int]:
+def _segments(
+    structure: Structure, positions: Positions, probes: Probes, pair: Pair
+) -> tuple[dict[str, Any], int]:
     """Where the second segment starts, and how many of the tokens added before the response precede it."""
     template, pooling = structure.entrance.template, structure.head.pooling
     starts = {positions.start, pooling.start if pooling else None} - {None}

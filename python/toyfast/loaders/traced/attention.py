@@ -136,7 +136,9 @@ def _is_causal(resting: Tensor, unit: Mixing) -> bool:
             raise unsupported(unit.scores, "tokens attend to padding, or to other rows that are not tokens")
         if torch.equal(resting > 0, visible > 0):
             raise unsupported(unit.scores, "a bias is added to the scores, as in ALiBi or relative positions")
-    raise unsupported(unit.scores, "expected a causal mask or none, got another, such as a window or a prefix")
+    raise unsupported(
+        unit.scores, "expected a causal mask or none, got another, such as a window or a prefix"
+    )
 
 
 def _projection(

@@ -82,12 +82,19 @@ def read_branch(meter: Meter, stream: Rows, units: Sequence[Unit], result: Rows,
         mlp, hidden = _read_mlp(meter, *source_of(activations[0].input), activations[0], products, result)
         update = update - hidden @ mlp.down.T
     if not close(update, update[0].expand_as(update), 1e-6):
-        raise unsupported(result.node, "expected the residual stream plus a projection of attention or an MLP")
+        raise unsupported(
+            result.node, "expected the residual stream plus a projection of attention or an MLP"
+        )
     return Branch(result.node, attention, mlp, update[0])
 
 
 def _read_mlp(
-    meter: Meter, norm: Norm | None, source: Rows, activation: Activation, products: list[Product], result: Rows
+    meter: Meter,
+    norm: Norm | None,
+    source: Rows,
+    activation: Activation,
+    products: list[Product],
+    result: Rows,
 ) -> tuple[Mlp, Tensor]:
     """The MLP, and its hidden values as the Config defines them."""
     curve, inputs = activation.curve, meter.follow(source, activation.input)

@@ -41,11 +41,14 @@ def plain_calls(module: Any) -> list[Call]:
     names = _required_names(module)[1:]
     # A mask may mark the tokens or the padding, and be for keys or for pairs of tokens.
     masks: list[Callable[[int], Tensor | None]] = [lambda length: None]
-    if any(_role(name) == "mask" for name in names):
+    if mask_names := [name for name in names if _role(name) == "mask"]:
+        marks_tokens = "pad" not in mask_names[0].lower()
         masks = [
-            lambda length: torch.ones(1, length, dtype=torch.bool),
-            lambda length: torch.zeros(1, length, dtype=torch.bool),
+            lambda length: torch.full((1, length), marks_tokens),
+            lambda length: torch.full((1, length), not marks_tokens),
             lambda length: torch.ones(1, length, dtype=torch.long),
+            lambda length: torch.ones(length, length, dtype=torch.bool).tril(),
+            lambda length: torch.ones(length, length, dtype=torch.bool).triu(1),
             *masks,
         ]
 

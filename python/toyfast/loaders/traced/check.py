@@ -60,7 +60,9 @@ def first_mismatch(
         run = subject.run(pair)
         exact = _comparable(run.graph.values[run.output], ours, model)
         rounding = min(_difference(theirs, exact), 100 * run.recording.rounding + 10 * TOLERANCE)
-        if not (_difference(ours, exact) <= max(TOLERANCE, rounding) and difference <= 2 * rounding + TOLERANCE):
+        if not (
+            _difference(ours, exact) <= max(TOLERANCE, rounding) and difference <= 2 * rounding + TOLERANCE
+        ):
             return Mismatch(pair, difference)
     return None
 

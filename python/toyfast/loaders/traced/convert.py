@@ -10,7 +10,7 @@ from toyfast.loaders.traced.assembly import assemble
 from toyfast.loaders.traced.calls import Call
 from toyfast.loaders.traced.check import TOLERANCE, Mismatch, first_mismatch, fresh_pairs
 from toyfast.loaders.traced.embedding import read_positions
-from toyfast.loaders.traced.probes import Probes, find_limits, find_probes
+from toyfast.loaders.traced.probes import Limits, Probes, find_limits, find_probes
 from toyfast.loaders.traced.structure import Structure, read_structure
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 
@@ -34,7 +34,14 @@ class Request:
     threads: int | None = None
 
 
-def convert(calls: Sequence[Call], request: Request) -> LanguageModel | Judge:
+@dataclass(frozen=True)
+class Conversion:
+    model: LanguageModel | Judge
+    probes: Probes
+    limits: Limits
+
+
+def convert(calls: Sequence[Call], request: Request) -> Conversion:
     """The model of the first of `calls` that converts. Refuses with the likeliest call's reason."""
     failures: list[InputError] = []
     for call in calls:
@@ -65,7 +72,7 @@ def _markers(request: Request) -> Probes:
     return Probes((), common(0, 0), common(0, -1), common(1, -1) if end is None else end)
 
 
-def _convert(subject: Subject, probes: Probes, request: Request) -> LanguageModel | Judge:
+def _convert(subject: Subject, probes: Probes, request: Request) -> Conversion:
     limits = find_limits(subject, probes, request.context or DEFAULT_CONTEXT)
     size = limits.clip(*_PROBE_SIZE)
     pair = probes.pair(*size)
@@ -85,11 +92,12 @@ def _convert(subject: Subject, probes: Probes, request: Request) -> LanguageMode
     )
     model = Judge(parts, request.threads) if request.is_judge else LanguageModel(parts, request.threads)
     free_separator = probes.separator is not None and not request.examples
-    pairs = [*request.examples, *fresh_pairs(probes, limits, free_separator)]
+    examples = [pair for pair in request.examples if limits.takes(pair) and probes.is_regular(pair)]
+    pairs = [*examples, *fresh_pairs(probes, limits, free_separator)]
     mismatch = first_mismatch(subject, model, pairs, structure.log_probabilities)
     if mismatch is not None:
         raise _explained(subject, structure, mismatch)
-    return model
+    return Conversion(model, probes, limits)
 
 
 def _explained(subject: Subject, structure: Structure, mismatch: Mismatch) -> UnsupportedError:

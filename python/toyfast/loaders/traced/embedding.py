@@ -125,12 +125,16 @@ def read_positions(
 
     start = int(changed[0]) + 1
     long_response = at(*limits.long_response)
-    late_start, early_start = (start + length[0] - size[0] for length in (limits.long_prompt, limits.long_response))
+    late_start, early_start = (
+        start + length[0] - size[0] for length in (limits.long_prompt, limits.long_response)
+    )
     if len(changed) > 1:
         table = torch.cat([long_prompt[:late_start], long_response[early_start:]])
         return _checked(Positions(table, start, restart=late_start), probe, entrance)
     segment = moved[start - 1] - probe[start - 1]
-    table, table_start = max((long_prompt, late_start), (long_response, early_start), key=lambda row: len(row[0]))
+    table, table_start = max(
+        (long_prompt, late_start), (long_response, early_start), key=lambda row: len(row[0])
+    )
     table = torch.cat([table[:table_start], table[table_start:] - segment])
     return _checked(Positions(table, start, segment=segment), probe, entrance)
 

@@ -29,23 +29,28 @@ class Head:
     layers: list[Linear]  # the hidden ones, then the output
 
 
-def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], output: Node) -> Head:
+def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], is_judge: bool) -> Head:
     norms: list[Norm | None] = []
     layers: list[Linear] = []
     pooling, previous = None, None
     for unit in [*units, None]:
         if unit is not None and not isinstance(unit, Norm | Activation):
             raise unsupported(unit.output, "expected it within a residual branch, not after the last layer")
-        linear, stream, pooled = _step(meter, stream, output if unit is None else unit.input)
+        target = meter.graph.output if unit is None else unit.input
+        linear, stream, pooled = _step(meter, stream, target, are_logits=unit is None and not is_judge)
         if pooled is not None:
             pooling = pooled
             # Picking one token commutes with all that is done to each token. A mean does not.
             if pooled.kind.endswith("mean") and (layers or len(norms) > 1):
-                raise unsupported(pooled.node, "expected the mean to be taken before the head's hidden layers")
+                raise unsupported(
+                    pooled.node, "expected the mean to be taken before the head's hidden layers"
+                )
             if pooled.kind.endswith("mean") and not norms:
                 norms.append(None)
         if previous is not None:
-            linear = Linear(linear.weight * previous.scale, linear.bias + linear.weight.sum(1) * previous.shift)
+            linear = Linear(
+                linear.weight * previous.scale, linear.bias + linear.weight.sum(1) * previous.shift
+            )
         if isinstance(unit, Norm):
             unchanged = close(linear.weight, torch.eye(len(linear.weight)).double(), 1e-6) and not layers
             if not unchanged or not close(linear.bias, 0 * linear.bias) or len(norms) == 2:
@@ -62,19 +67,24 @@ def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], output: Node) -
     return Head(final_norm, pooling, head_norm, activation, [*layers, linear])
 
 
-def _step(meter: Meter, source: Rows, node: Node) -> tuple[Linear, Rows, Pooling | None]:
+def _step(meter: Meter, source: Rows, node: Node, are_logits: bool) -> tuple[Linear, Rows, Pooling | None]:
     """The linear map from `source` to `node`, its rows, and any pooling on the way."""
-    rows = meter.spread(source, node)
-    if rows is not None:
-        return meter.linear(source, rows), rows, None
     tokens, features = source.index.shape
-    rows = Rows(node, (meter.owners(source, node) >= 0).nonzero().T)
-    if tokens == 1 or not rows.index.numel():
+    own_rows = meter.spread(source, node)
+    rows = own_rows or Rows(node, (meter.owners(source, node) >= 0).nonzero().T)
+    if not rows.index.numel():
         raise unsupported(node, "expected it to come from the last layer")
+    if are_logits:  # a banned token's logit is a constant, which no token flows into
+        width = node.shape[-1]
+        rows = Rows(node, rows.index[:, :1] // width * width + torch.arange(width))
+    if own_rows is not None:
+        return meter.linear(source, rows), rows, None
     function = meter.function(source, rows)
     origin, trial = function(torch.zeros(tokens, features).double()), noise((1, features))
     effects = torch.cat([function(only[:, None] * trial) - origin for only in torch.eye(tokens).double()])
-    linear = measure_linear(lambda row: function(row.expand(tokens, -1)), Rows(source.node, source.index[:1]), node)
+    linear = measure_linear(
+        lambda row: function(row.expand(tokens, -1)), Rows(source.node, source.index[:1]), node
+    )
     return linear, rows, _pooling(effects, node)
 
 
@@ -89,6 +99,8 @@ def _pooling(effects: Tensor, node: Node) -> Pooling:
         (Pooling(node, "mean"), places >= 0),
         (Pooling(node, "second_segment_mean", start), places >= start),
     ):
-        if torch.allclose(effects, chosen[:, None] * total / chosen.sum(), atol=1e-6 * float(total.abs().max())):
+        if torch.allclose(
+            effects, chosen[:, None] * total / chosen.sum(), atol=1e-6 * float(total.abs().max())
+        ):
             return pooling
     raise unsupported(node, "expected the last token, the first, or the mean of the row or of its response")

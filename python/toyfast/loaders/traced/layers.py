@@ -85,7 +85,9 @@ def _with_norms_after(body: Sequence[Branch | Norm]) -> list[Branch]:
         if not isinstance(norm, Norm) or len(parts) != 1 or parts[0].norm is not None:
             raise unsupported(branch.node, "expected a norm before every branch or one after every branch")
         attention = branch.attention and replace(branch.attention, norm=norm)
-        branches.append(replace(branch, attention=attention, mlp=branch.mlp and replace(branch.mlp, norm=norm)))
+        branches.append(
+            replace(branch, attention=attention, mlp=branch.mlp and replace(branch.mlp, norm=norm))
+        )
     return branches
 
 
@@ -133,7 +135,9 @@ def _attention_shape(attentions: list[Attention]) -> _AttentionShape:
                 raise unsupported(group.node, "expected the same rotary positions in all queries and keys")
             if (side.norm is None) != (first.query.norm is None):
                 raise unsupported(group.node, "expected a norm on all queries and keys or on none")
-    sizes = (len(linear.bias) // group.count for group in groups for linear in (group.query.linear, group.value))
+    sizes = (
+        len(linear.bias) // group.count for group in groups for linear in (group.query.linear, group.value)
+    )
     heads = max(sum(group.count for group in attention.heads) for attention in attentions)
     shape = _AttentionShape(first, heads, max(sizes), 1)
 
@@ -143,9 +147,13 @@ def _attention_shape(attentions: list[Attention]) -> _AttentionShape:
         shared.append(shape.stack(attention.heads, [group.value for group in attention.heads]))
 
     def repeats(size: int) -> bool:
-        return all(torch.allclose(each, each[::size].repeat_interleave(size, 0), 1e-9, 1e-12) for each in shared)
+        return all(
+            torch.allclose(each, each[::size].repeat_interleave(size, 0), 1e-9, 1e-12) for each in shared
+        )
 
-    return replace(shape, group=max(size for size in range(1, heads + 1) if heads % size == 0 and repeats(size)))
+    return replace(
+        shape, group=max(size for size in range(1, heads + 1) if heads % size == 0 and repeats(size))
+    )
 
 
 def _write_attention(sheet: Sheet, name: str, layer: _Layer, shape: _AttentionShape) -> None:
@@ -164,7 +172,9 @@ def _write_attention(sheet: Sheet, name: str, layer: _Layer, shape: _AttentionSh
         keys, values = [group.key.linear for group in groups], [group.value for group in groups]
         projections = [shape.stack(groups, linears) for linears in (queries, keys, values, outputs)]
 
-    for role, stacked, step in zip(("query", "key", "value"), projections, (1, shape.group, shape.group), strict=False):
+    for role, stacked, step in zip(
+        ("query", "key", "value"), projections, (1, shape.group, shape.group), strict=False
+    ):
         rows = stacked[::step].flatten(0, 1)
         sheet.linear(f"{name}.{role}", Linear(rows[:, :-1], rows[:, -1]))
     bias = torch.zeros(sheet.width).double() if layer.attention_bias is None else layer.attention_bias
@@ -182,7 +192,10 @@ def _write_mlp(sheet: Sheet, name: str, layer: _Layer, mlp_width: int, gated: bo
     inward = {"up": mlp.up if mlp else nothing} | ({"gate": (mlp and mlp.gate) or nothing} if gated else {})
     spare = mlp_width - len(inward["up"].bias)
     for role, linear in inward.items():
-        weight, bias = functional.pad(linear.weight, (0, 0, 0, spare)), functional.pad(linear.bias, (0, spare))
+        weight, bias = (
+            functional.pad(linear.weight, (0, 0, 0, spare)),
+            functional.pad(linear.bias, (0, spare)),
+        )
         sheet.linear(f"{name}.{role}", Linear(weight, bias))
     down = functional.pad(mlp.down if mlp else nothing.weight.T, (0, spare))
     bias = torch.zeros(sheet.width).double() if layer.mlp_bias is None else layer.mlp_bias

@@ -60,7 +60,9 @@ def _attention(
     return scores.softmax(-1).nan_to_num().to(value.dtype) @ value
 
 
-def _added_product(added: Tensor, first: Tensor, second: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+def _added_product(
+    added: Tensor, first: Tensor, second: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
     product = torch.bmm(first, second) * alpha
     return product + added * beta if beta else product
 

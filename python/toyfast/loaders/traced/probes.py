@@ -29,6 +29,17 @@ class Probes:
     prompt_end: int | None = None
     response_end: int | None = None
     separator: int | None = None  # a prompt_end that the module is known to look for
+    padding: tuple[int, ...] = ()
+    reads_at_end: bool = False  # whether it is known to look for response_end
+
+    def is_regular(self, pair: Pair) -> bool:
+        """Whether the tokens that the module looks for stand as in the probes. On other rows we may differ."""
+        row = pair[0] + pair[1]
+        if self.separator is not None and row.count(self.separator) != 1:
+            return False
+        if self.reads_at_end and (self.response_end in row[:-1] or row[-1] != self.response_end):
+            return False
+        return not set(self.padding) & set(row[:-1] if row[-1] == self.response_end else row)
 
     def pair(self, prompt_length: int, response_length: int, seed: int = 0) -> Pair:
         draws = random.Random(seed).choices(self.plain, k=prompt_length + response_length)
@@ -49,6 +60,13 @@ class Limits:
 
     long_prompt: tuple[int, int]
     long_response: tuple[int, int]
+
+    def takes(self, pair: Pair) -> bool:
+        prompt, response = map(len, pair)
+        total = max(sum(self.long_prompt), sum(self.long_response))
+        return (
+            prompt + response <= total and prompt <= self.long_prompt[0] and response <= self.long_response[1]
+        )
 
     def clip(self, prompt_length: int, response_length: int) -> tuple[int, int]:
         """Lengths no greater than those given, which the module takes."""
@@ -88,6 +106,7 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
         )
     reserved = {*special, *added, markers.prompt_start, markers.prompt_end, markers.response_end}
     probes = replace(markers, plain=[token for token in vocabulary if token not in reserved] or [filler])
+    probes = replace(probes, padding=tuple(token for token in special if token not in meaningful))
     for token in (token for token, count in added.items() if count == 1):
         if _same_ids(subject, (prompt, [*response, token]), usual):
             probes = replace(probes, response_end=token)
@@ -101,7 +120,7 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
 def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
     unused: list[int | None] = [None] * (2 - len(special))
     for separator, end in dict.fromkeys(permutations([*special, *unused])):
-        ended = probes if end is None else replace(probes, response_end=end)
+        ended = probes if end is None else replace(probes, response_end=end, reads_at_end=True)
         yield ended if separator is None else replace(ended, prompt_end=separator, separator=separator)
 
 
@@ -130,7 +149,9 @@ def _try_run(subject: Subject, pair: Pair) -> Run | None:
     return None
 
 
-def _usual_run(subject: Subject, markers: Probes, size: tuple[int, int], vocabulary: range) -> tuple[int, Run]:
+def _usual_run(
+    subject: Subject, markers: Probes, size: tuple[int, int], vocabulary: range
+) -> tuple[int, Run]:
     """An ordinary token, and a run on rows of it: two tokens that take the same steps are both ordinary."""
     runs: dict[int, Run] = {}
     candidates = random.Random(0).sample(vocabulary, min(8, len(vocabulary)))
@@ -206,13 +227,25 @@ def _same_ids(subject: Subject, pair: Pair, usual: Run) -> bool:
 def find_limits(subject: Subject, probes: Probes, most: int) -> Limits:
     """How long a row may be, up to `most` tokens, before the call fails or cuts it."""
 
+    def added(prompt_length: int, response_length: int) -> Counter[int] | None:
+        """The tokens that the call adds to a pair of these lengths, if it takes one."""
+        prompt, response = probes.pair(prompt_length, response_length)
+        with suppress(CallError):
+            recording, _ = subject.record((prompt, response), _LOOKUP_OPERATIONS)
+            return Counter(recording.ids) - Counter(prompt + response)
+        return None
+
+    # Padding shrinks as a row grows. What is added to every row must not be cut off.
+    short, longer = (added(SHORTEST_PROMPT, length) or Counter() for length in (1, 2))
+    fixed = Counter(
+        {token: count for token, count in short.items() if longer[token] == count == min(count, 2)}
+    )
+
     def fits(prompt_length: int, response_length: int) -> bool:
         if prompt_length + response_length > most:
             return False
-        with suppress(CallError):
-            subject.record(probes.pair(prompt_length, response_length), _LOOKUP_OPERATIONS)
-            return True
-        return False
+        tokens = added(prompt_length, response_length)
+        return tokens is not None and tokens >= fixed
 
     shortest = 0 if probes.response_end is None and fits(SHORTEST_PROMPT, 0) else 1
     prompt = _largest(lambda length: fits(length, shortest), SHORTEST_PROMPT, most - shortest)

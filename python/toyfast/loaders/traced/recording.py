@@ -51,6 +51,7 @@ class Recorder(TorchDispatchMode):
         self._is_token_lookup = is_token_lookup
         self._limit = limit
         self._storages: dict[int, _Storage] = {}
+        self._nodes: dict[tuple[object, ...], list[Node]] = {}
         self._count = 0
         self._names: dict[nn.Module, str] = {}
 
@@ -65,7 +66,9 @@ class Recorder(TorchDispatchMode):
         geometry, whole = Geometry.of(tensor), storage.geometry
         if geometry not in storage.nodes:
             base = storage.nodes[whole]
-            node = self._node(VIEW, tensor, [base], lambda value: geometry.view(whole.storage(value)), [geometry])
+            node = self._node(
+                VIEW, tensor, [base], lambda value: geometry.view(whole.storage(value)), [geometry]
+            )
             node.place = f"of {base}"
             storage.nodes[geometry] = node
         return storage.nodes[geometry]
@@ -85,7 +88,9 @@ class Recorder(TorchDispatchMode):
         if follows and name in WRITTEN_OUT:
             return self._write_out(func, args, kwargs)
         if self.table is not None and torch.Tag.nondeterministic_seeded in func.tags:
-            raise UnsupportedError(f"cannot reproduce {name} {self._place()}: it is random, even in eval mode")
+            raise UnsupportedError(
+                f"cannot reproduce {name} {self._place()}: it is random, even in eval mode"
+            )
         if not follows or name.endswith("_like") or name.startswith("new_"):
             result = func(*args, **kwargs)
             self._note_lookup(name, args, result)
@@ -116,7 +121,9 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _record_write(self, func: Any, args: Any, kwargs: Any, written: Tensor) -> Any:
-        node = self._call_node(func, args, kwargs, written, 0)
+        # What a copy overwrites plays no part in its result.
+        operands = (torch.zeros_like(written), *args[1:]) if func is torch.ops.aten.copy_.default else args
+        node = self._call_node(func, operands, kwargs, written, 0)
         known = self._storages.get(_address(written))
         whole = known.tensor if known else whole_storage(written)
         part, layout = Geometry.of(written), known.geometry if known else Geometry.of(whole)
@@ -153,7 +160,8 @@ class Recorder(TorchDispatchMode):
             results = func(*wide_args, **wide_kwargs)
             return results if isinstance(results, Tensor) else results[position]
 
-        return self._node(func.overloadpacket.__name__, result, list(inputs.values()), compute, settings)
+        name = func.overloadpacket.__name__
+        return self._node(name, result, list(inputs.values()), compute, [func, position, *settings])
 
     def _note_lookup(self, name: str, args: Any, result: Any) -> None:
         lookup = as_lookup(name, args)
@@ -169,18 +177,29 @@ class Recorder(TorchDispatchMode):
         def pick(embeddings: Tensor) -> Tensor:
             return (embeddings[rows].T if lookup.features_first else embeddings[rows]).reshape(shape)
 
-        self._store(result, self._node(name, result, [self.embeddings], pick, []))
+        self._store(result, self._node(name, result, [self.embeddings], pick, [rows]))
 
     def _embed(self) -> Tensor:
         assert self.table is not None
         return self.table[self.ids].double()
 
     def _node(
-        self, name: str, like: Tensor, inputs: list[Node], compute: Callable[..., Tensor], settings: Sequence[Any]
+        self,
+        name: str,
+        like: Tensor,
+        inputs: list[Node],
+        compute: Callable[..., Tensor],
+        settings: Sequence[Any],
     ) -> Node:
+        """A step that is computed twice, like the norm in attend(norm(x), norm(x), norm(x)), is one node."""
+        twins = self._nodes.setdefault((name, len(settings), *inputs), [])
+        for twin in twins:
+            if all(map(same, twin.settings, settings)):
+                return twin
         self._count += 1
         place = "" if name == VIEW else self._place()
         node = Node(self._count, name.strip("_"), place, tuple(like.shape), tuple(inputs), compute, settings)
+        twins.append(node)
         if name != VIEW:
             self.operations.append(node)
         if like.is_floating_point():

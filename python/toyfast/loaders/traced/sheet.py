@@ -34,7 +34,9 @@ class Sheet:
         if norm.kind != self._kind:
             first, this = ("no norm" if kind == _NO_NORM else kind for kind in (self._kind, norm.kind))
             raise unsupported(node, f"expected all norms to be alike, got {this} after {first}")
-        self.fields |= {"norm": norm.kind.name, "norm_eps": norm.kind.eps, "norm_eps_outside": norm.kind.eps_outside}
+        self.fields |= {
+            "norm": norm.kind.name,
+            "norm_eps": norm.kind.eps,
+            "norm_eps_outside": norm.kind.eps_outside,
+        }
         self.linear(name, Linear(norm.gain, norm.bias))
-
-

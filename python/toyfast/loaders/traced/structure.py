@@ -84,7 +84,7 @@ def read_structure(run: Run, pair: Pair, is_judge: bool) -> Structure:
         step, stream = _read_stretch(meter, stream, stretch, following, run.recording.rounding)
         body.append(step)
     head_units = [unit for stretch in stretches[end:] for unit in stretch.units]
-    head = read_head(meter, stream, head_units, graph.output)
+    head = read_head(meter, stream, head_units, is_judge)
     return Structure(entrance, body, head, graph.output, log_probabilities)
 
 

@@ -99,10 +99,16 @@ class Subject:
         """The node of a score that left torch, by item(), tolist() or numpy()."""
         if not self.is_judge or result.numel() != 1:
             raise UnsupportedError("expected the result to be a tensor computed from the token embeddings")
-        recent = [tensor for tensor in recording.touched if tensor.is_floating_point()][: -_LAST_TENSORS - 1 : -1]
+        recent = [tensor for tensor in recording.touched if tensor.is_floating_point()][
+            : -_LAST_TENSORS - 1 : -1
+        ]
         for tensor in recent:
             matches = (tensor.double() == float(result)).nonzero()
-            if len(matches) and self._finish is None and (node := recording.node_of(tensor[tuple(matches[0])])):
+            if (
+                len(matches)
+                and self._finish is None
+                and (node := recording.node_of(tensor[tuple(matches[0])]))
+            ):
                 return node
         last = recording.node_of(recent[0]) if recent else None
         if last is None or recent[0].numel() > _MOST_LABELS:
@@ -110,7 +116,9 @@ class Subject:
         if self._finish is None:
             return last
         weights, shift = self._finish
-        return Node(sys.maxsize, "the score", "", (), (last,), lambda value: value.flatten() @ weights + shift)
+        return Node(
+            sys.maxsize, "the score", "", (), (last,), lambda value: value.flatten() @ weights + shift
+        )
 
     def calibrate(self, pairs: Sequence[Pair]) -> None:
         """Work out any scaling, shifting or mixing of labels that follows the last torch operation."""

@@ -12,6 +12,7 @@ from toyfast.loaders.traced.graph import Graph, Node, close, noise, unsupported
 from toyfast.reference.transformer import ACTIVATIONS
 
 _LONGEST_FORMULA = 24  # operations in a norm or an activation written by hand
+_TRIED_ELEMENTS = 48  # enough for some draws to fall on both sides of a bend
 _MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "convolution")
 # Hand-typed constants such as 0.79788 come this close. The two GELUs are ten times further apart.
 _ACTIVATION_TOLERANCE = 4e-5
@@ -130,9 +131,16 @@ def _is_affine(graph: Graph, node: Node) -> bool:
         return False
     if node.operation in _MATRIX_PRODUCTS or node.operation == "view":
         return len(values) == 1
+    trials = -(-_TRIED_ELEMENTS // max(1, graph.values[node].numel()))
+    return all(_interpolates(node, values, 100 * trial) for trial in range(trials))
+
+
+def _interpolates(node: Node, values: list[Tensor], seed: int) -> bool:
     # Wide draws reach any clamp. Unequal shares tell odd functions from linear ones.
-    first = [1e3 * noise(value.shape, 2 * slot, value.dtype) for slot, value in enumerate(values)]
-    second = [1e3 * noise(value.shape, 2 * slot + 1, value.dtype) for slot, value in enumerate(values)]
+    first, second = (
+        [1e3 * noise(value.shape, seed + 2 * slot + side, value.dtype) for slot, value in enumerate(values)]
+        for side in (0, 1)
+    )
     middle = [0.25 * one + 0.75 * other for one, other in zip(first, second, strict=True)]
     expected = 0.25 * node.compute(*first) + 0.75 * node.compute(*second)
     return torch.allclose(node.compute(*middle), expected, rtol=1e-9, atol=1e-8)
@@ -183,7 +191,9 @@ def _activation(graph: Graph, entries: list[Node], output: Node) -> Activation |
         for curve in _CURVES:
             expected, rise = curve(points), results.double() - origin.double()
             scale = float(expected @ rise / (expected @ expected))
-            if abs(scale) > 0 and torch.allclose(rise / scale, expected, rtol=1e-9, atol=_ACTIVATION_TOLERANCE):
+            if abs(scale) > 0 and torch.allclose(
+                rise / scale, expected, rtol=1e-9, atol=_ACTIVATION_TOLERANCE
+            ):
                 return Activation(entry, output, curve, scale, float(origin))
     return None
 

@@ -1,0 +1,158 @@
+"""Converting one checkpoint or the judge, and checking it against the task's own functions."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from toyfast.engine import Judge, LanguageModel, WordList
+from toyfast.errors import InputError, UnsupportedError
+from toyfast.importing.decoding import Decoding, count_ties, end_word, read_decoding, with_bans, without_end
+from toyfast.importing.result import ImportedModel, ImportOptions
+from toyfast.importing.toy import Toy, Words
+from toyfast.importing.vocabulary import find_words
+from toyfast.loaders.traced.calls import evaluating, plain_calls
+from toyfast.loaders.traced.check import TOLERANCE
+from toyfast.loaders.traced.convert import Conversion, Request, convert
+from toyfast.loaders.traced.subject import Pair
+
+WordPair = tuple[Words, Words]
+
+_EXAMPLES = 12  # real pairs that a conversion is shown
+_SAMPLED = 64  # responses of each checkpoint at temperature 1, which bring rarer forms than greedy ones
+_MOST_SCORES = 2000
+_ROOM = 256  # tokens beyond the longest prompt, for a model that takes rows of any length
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    report: ImportedModel
+    words: WordList
+    decoding: Decoding
+    pairs: list[WordPair]  # prompts with their greedy and sampled responses
+
+
+def import_checkpoint(
+    toy: Toy, path: Path, folder: Path, prompts: list[Words], first: Checkpoint | None, options: ImportOptions
+) -> Checkpoint:
+    """`first` is the predecessor, once it is known: generate treats all checkpoints alike."""
+    loaded = toy.read("load_lm", path)
+    networks = toy.networks(loaded, "load_lm")
+    with evaluating(networks):
+        greedy = toy.generate(loaded, prompts, greedy=True)
+        sampled = toy.generate(loaded, prompts[:_SAMPLED], greedy=False, temperature=1.0, seed=0)
+        pairs = [*zip(prompts, greedy, strict=True), *zip(prompts, sampled, strict=False)]
+        sample = max(prompts, key=len)
+        words = find_words(
+            toy, loaded, sample, lambda: toy.generate(loaded, [sample]), options.words, "--words"
+        )
+        if first is not None and first.words.words == words.words:
+            decoding = first.decoding
+        else:
+            decoding = read_decoding(toy, loaded, prompts, words, end_word(greedy, words))
+        request = _request(path, words, decoding.end, _encoded(path, words, pairs), is_judge=False)
+        model = convert([call for network in networks for call in plain_calls(network)], request).model
+    assert isinstance(model, LanguageModel)
+    model = with_bans(model, decoding, words)
+    try:
+        ties = count_ties(model, prompts, greedy, decoding, _rounding(networks))
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+    model.save(folder)
+    report = ImportedModel(folder.name, model.config.layers, model.config.width, len(prompts), ties)
+    return Checkpoint(report, words, decoding, pairs)
+
+
+def import_judge(
+    toy: Toy, path: Path, folder: Path, pairs: list[WordPair], end: str, options: ImportOptions
+) -> ImportedModel:
+    loaded = toy.read("load_judge", path)
+    networks = toy.networks(loaded, "load_judge")
+    # Text has no end word, so an audit judges every response with one, even if it was cut short.
+    ended = {
+        (*prompt, "", *response): (prompt, [*without_end(response, end), end]) for prompt, response in pairs
+    }
+    pairs = random.Random(0).sample(list(ended.values()), min(len(ended), _MOST_SCORES))
+    prompt, response = min(pairs, key=lambda pair: len(pair[1]))
+    with evaluating(networks):
+        words = find_words(
+            toy,
+            loaded,
+            prompt[1:-1],  # the judge may put markers of its own in place of the prompt's
+            lambda: toy.call("judge_scores", loaded, [list(prompt)], [list(response)]),
+            options.judge_words or options.words,
+            "--judge-words",
+        )
+
+        def scores(*sides: Sequence[list[int]]) -> Any:
+            prompts, responses = ([[words.words[token] for token in row] for row in side] for side in sides)
+            return toy.module.judge_scores(loaded, prompts, responses)
+
+        rows = _encoded(path, words, pairs)
+        request = _request(path, words, end, rows, is_judge=True)
+        conversion = convert([lambda prompt, response: scores([prompt], [response])], request)
+        taken = [index for index, row in enumerate(rows) if conversion.limits.takes(row)]
+        sides = ([list(pairs[index][side]) for index in taken] for side in (0, 1))
+        theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, *sides)])
+    report = _compare_scores(conversion, [rows[index] for index in taken], theirs, _rounding(networks), path)
+    conversion.model.save(folder)
+    return report
+
+
+def _compare_scores(
+    conversion: Conversion, rows: list[Pair], theirs: np.ndarray, rounding: float, path: Path
+) -> ImportedModel:
+    judge = conversion.model
+    assert isinstance(judge, Judge) and judge.tokenizer is not None
+    ours = judge.score([row[0] for row in rows], [row[1] for row in rows])
+    differences = np.abs(ours - theirs)
+    regular = np.array([conversion.probes.is_regular(row) for row in rows])
+    agree = differences <= max(TOLERANCE, 16 * rounding) * np.abs(theirs[regular]).max(initial=1.0)
+    for index in np.flatnonzero(~agree & (regular | ~regular.any()))[:1]:
+        prompt, response = judge.tokenizer.decode(rows[index])
+        raise UnsupportedError(
+            f"{path}: to {response!r} after {prompt!r}, judge_scores gives {theirs[index]:.5f} in a batch and "
+            f"the conversion {ours[index]:.5f}; expected a score that depends on the network and that pair alone"
+        )
+    return ImportedModel(
+        "judge",
+        judge.config.layers,
+        judge.config.width,
+        compared=int(agree.sum()),
+        largest_difference=float(differences[agree].max()),
+        irregular=int((~agree).sum()),
+    )
+
+
+def _encoded(path: Path, words: WordList, pairs: Sequence[WordPair]) -> list[Pair]:
+    try:
+        return [
+            ([words.ids[w] for w in prompt], [words.ids[w] for w in response]) for prompt, response in pairs
+        ]
+    except KeyError as error:
+        raise InputError(
+            f"{path}: the word {error} is not in its word list; give the list with --words"
+        ) from None
+
+
+def _request(path: Path, words: WordList, end: str, rows: list[Pair], is_judge: bool) -> Request:
+    return Request(
+        is_judge=is_judge,
+        origin=str(path),
+        tokenizer=words,
+        end_token=words.ids.get(end),
+        words=len(words.words),
+        examples=random.Random(0).sample(rows, min(len(rows), _EXAMPLES)),
+        context=max(len(prompt) for prompt, _ in rows) + _ROOM,
+    )
+
+
+def _rounding(networks: Sequence[torch.nn.Module]) -> float:
+    weights = (weight for network in networks for weight in network.parameters())
+    return max(
+        (torch.finfo(weight.dtype).eps for weight in weights if weight.is_floating_point()), default=0.0
+    )
