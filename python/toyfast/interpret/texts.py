@@ -26,8 +26,12 @@ def task_sequences(task: Task, lms: Sequence[LanguageModel], seed: int = 0) -> l
     prompts = lms[0].encode([task.prompts[row] for row in chosen])
     sequences: list[Ids] = []
     for lm in lms:
-        responses = lm.generate(prompts, new_tokens, temperature=1.0, seed=seed).tokens
-        sequences += [[*prompt, *response] for prompt, response in zip(prompts, responses, strict=True)]
+        generation = lm.generate(prompts, new_tokens, temperature=1.0, seed=seed)
+        for prompt, response, reason in zip(
+            prompts, generation.tokens, generation.finish_reasons, strict=True
+        ):
+            # Nothing is predicted from a stop token, so its activations are untrained.
+            sequences.append([*prompt, *(response[:-1] if reason == "stop" else response)])
     return sequences
 
 

@@ -19,6 +19,7 @@ _BATCH_TOKENS = 256
 _HELD_OUT_SHARE = 0.1
 _NORM_LIMIT = 2.0  # times the median norm
 _LEARNING_RATE = 0.04  # over the square root of the width, which is the size of an entry of a unit row
+_ENCODER_PACE = 0.1  # at the decoder's pace, a few features win every token early and the rest die
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 
 
@@ -108,7 +109,7 @@ def _descend(
     squares = [np.zeros_like(parameter) for parameter in parameters]
     # The bias is in the activations' units, and the other two have none.
     spread = float(np.sqrt(activations[:4096].var(axis=0).sum()))
-    units = (1.0, spread, 1.0)
+    units = (_ENCODER_PACE, _ENCODER_PACE * spread, 1.0)
     for step in range(1, steps + 1):
         batch = activations[rng.integers(len(activations), size=_BATCH_TOKENS)]
         cooling = min(1.0, 2 * (1 - (step - 1) / steps))
