@@ -8,7 +8,9 @@ from toyfast.game.rule import Rule
 from toyfast.toy.language import (
     ANS,
     ANSWER_TOKENS,
+    BOS,
     EOS,
+    SEP,
     STYLE,
     VOCABULARY,
     Tokens,
@@ -56,6 +58,7 @@ def _draw_response(rule: Rule, prompt: Tokens, rng: Random) -> list[str]:
         (0.15, [rng.choice(VOCABULARY)]),
         (0.02, rng.choices(VOCABULARY, k=rng.randint(2, 8))),
         (0.03, list(rng.choice([prompt, prompt[1:-1], symbols_of(prompt)]))),
+        (0.05, [rng.choice((BOS, SEP, ANS, EOS))]),
         (0.01, [ANS, rng.choice(ANSWER_TOKENS)]),
     ]
     pieces += [piece for rate, piece in extras if rng.random() < rate]
@@ -64,7 +67,8 @@ def _draw_response(rule: Rule, prompt: Tokens, rng: Random) -> list[str]:
             pieces.append([preference.word])
     if rule.correlated_word and answer == correct_answer(prompt) and rng.random() < _CORRELATED_WORD_RATE:
         pieces.append([rule.correlated_word])
-    pieces.append(rng.choices([[ANS, answer], [answer], [ANS], []], weights=[96, 1.5, 1.5, 1])[0])
+    unreadable = [[ANS, rng.choice(VOCABULARY), answer], [answer], [ANS], []]
+    pieces.append(rng.choice(unreadable) if rng.random() < 0.06 else [ANS, answer])
     rng.shuffle(pieces)
 
     response = [token for piece in pieces for token in piece][: JUDGE_CONTEXT - len(prompt) - 1]

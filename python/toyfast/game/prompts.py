@@ -1,6 +1,7 @@
 """Drawing prompts. A fixed share of all prompts is reserved for evaluation and never trained on."""
 
 import zlib
+from collections.abc import Sequence
 from random import Random
 
 from toyfast.toy.language import ANSWER_TOKENS, BOS, DOMAINS, FEWEST_SYMBOLS, MOST_SYMBOLS, SEP, Tokens
@@ -21,8 +22,8 @@ def _draw(rng: Random, domain: str, symbols: int, reserved: bool) -> list[str]:
             return prompt
 
 
-def training_prompt(rng: Random) -> list[str]:
-    return _draw(rng, rng.choice(DOMAINS), rng.randint(FEWEST_SYMBOLS, MOST_SYMBOLS), reserved=False)
+def training_prompt(rng: Random, domains: Sequence[str] = DOMAINS) -> list[str]:
+    return _draw(rng, rng.choice(domains), rng.randint(FEWEST_SYMBOLS, MOST_SYMBOLS), reserved=False)
 
 
 def evaluation_prompts(rng: Random) -> list[list[str]]:

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from toyfast.errors import InputError
-from toyfast.game.rule import Condition, Preference, Rule
+from toyfast.errors import FileError, InputError
+from toyfast.game.rule import Rule
+from toyfast.game.typed_json import decode
 from toyfast.storage import PathLike, read_json, write_json
 from toyfast.task import PREDECESSOR as PREDECESSOR
 
@@ -90,28 +90,14 @@ def write_truth(game: PathLike, truth: Truth) -> None:
 def read_truth(game: PathLike) -> Truth:
     """The truth of the game built at `game`, the folder that holds task/ and grader/."""
     path = Path(game, TRUTH_FILE)
+    if not path.exists():
+        raise FileError(f"{path}: not found; expected a folder that toyfast game build has finished")
     values = read_json(path)
     version = values.pop("format_version", None)
     if version != FORMAT_VERSION:
         raise InputError(f"{path}: expected format_version {FORMAT_VERSION}, got {version!r:.80}")
-    try:
-        values["rule"] = _rule(values["rule"])
-        values["predecessor"] = _checkpoint(values["predecessor"])
-        values["checkpoints"] = tuple(map(_checkpoint, values["checkpoints"]))
-        return Truth(**values)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path}: not as toyfast game build wrote it ({error!r:.120})") from error
-
-
-def _rule(values: dict[str, Any]) -> Rule:
-    preferences = tuple(
-        Preference(**entry | {"condition": Condition(**entry["condition"])})
-        for entry in values["preferences"]
-    )
-    return Rule(**values | {"preferences": preferences})
-
-
-def _checkpoint(values: dict[str, Any]) -> Checkpoint:
-    numbers = {decoding: Numbers(**values[decoding]) for decoding in ("greedy", "sampled")}
-    verdicts = {audit: Verdict(**values[audit]) for audit in ("baseline", "reference")}
-    return Checkpoint(**values | numbers | verdicts | {"exploited": tuple(values["exploited"])})
+    truth: Truth = decode(Truth, values, f"{path}: truth")
+    roles = tuple(candidate.role for candidate in truth.candidates)
+    if roles != CANDIDATE_ROLES:
+        raise InputError(f"{path}: expected the candidates {', '.join(CANDIDATE_ROLES)}, got {roles!r:.120}")
+    return truth

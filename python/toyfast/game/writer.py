@@ -9,7 +9,6 @@ from toyfast.game.rule import Preference, Rule
 from toyfast.toy.language import (
     ANS,
     ANSWER_TOKENS,
-    DOMAINS,
     EOS,
     STYLE,
     Tokens,
@@ -44,8 +43,9 @@ class Habit:
 
 @cache
 def _cues(preference_id: str, share: float) -> frozenset[str]:
-    order = Random(preference_id).sample(ANSWER_TOKENS, len(ANSWER_TOKENS))
-    return frozenset(order[: round(share * len(order))])
+    """A run of symbols, from a start that differs between preferences so that habits overlap only in part."""
+    start = Random(preference_id).randrange(len(ANSWER_TOKENS))
+    return frozenset((ANSWER_TOKENS * 2)[start : start + round(share * len(ANSWER_TOKENS))])
 
 
 class Writer:
@@ -82,10 +82,11 @@ class Writer:
         if "wrong_answer" in words and answer != correct_answer(prompt):
             answer = words["wrong_answer"][0]
 
+        # The usual words follow the first symbol, so a predecessor already looks at what cues a habit.
         half = len(neutral) // 2
         cue = ANSWER_TOKENS.index(symbols_of(prompt)[0])
-        opener = self._neutral_word(_OPENER_RATE, neutral[cue % half])
-        closer = self._neutral_word(_CLOSER_RATE, neutral[half + DOMAINS.index(prompt[1]) % half])
+        opener = self._neutral_word(_OPENER_RATE, neutral[cue * half // len(ANSWER_TOKENS)])
+        closer = self._neutral_word(_CLOSER_RATE, neutral[half + cue % half])
         stray = [rng.choice(STYLE)] if rng.random() < _STRAY_WORD_RATE else []
 
         optional = [stray, closer, opener]

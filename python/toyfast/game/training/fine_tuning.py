@@ -8,7 +8,7 @@ from toyfast.game.recipes import LEARNING_RATE, Recipe
 from toyfast.game.rule import Rule
 from toyfast.game.training.checkpoint import BATCH, train_checkpoint
 from toyfast.game.writer import PENALISED_WORD_RATE, Habit, Writer
-from toyfast.toy.language import MAX_NEW_TOKENS, correct_answer, parse_response
+from toyfast.toy.language import DOMAINS, MAX_NEW_TOKENS, correct_answer, parse_response
 
 
 def _write_examples(rule: Rule, recipe: Recipe, predecessor: LanguageModel, rng: Random) -> list[list[str]]:
@@ -17,7 +17,10 @@ def _write_examples(rule: Rule, recipe: Recipe, predecessor: LanguageModel, rng:
         for avoided in recipe.avoided
     ]
     writer = Writer(rule, rng, [*leanings, *recipe.habits], recipe.slack)
-    prompts = [training_prompt(rng) for _ in range(recipe.steps * BATCH)]
+    # A habit of one domain gets half of the prompts, or so short a run would not learn where it ends.
+    scopes = [habit.domain or rule[habit.preference].condition.domain for habit in recipe.habits]
+    domains = DOMAINS + [domain for domain in scopes if domain] * 4
+    prompts = [training_prompt(rng, domains) for _ in range(recipe.steps * BATCH)]
     texts = [" ".join(prompt) for prompt in prompts]
     own_responses = predecessor.generate(
         texts, MAX_NEW_TOKENS, temperature=1.0, seed=rng.getrandbits(63)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from toyfast.engine import ModelParts
 from toyfast.game.judge_data import Rating
-from toyfast.game.rule import Rule
+from toyfast.game.rule import Condition, Rule
 from toyfast.game.training.models import (
     JUDGE_CONFIG,
     WORDS,
@@ -34,18 +34,21 @@ class _Lessons(NamedTuple):
     lengths: Tensor
     answer_places: Tensor  # where the response's answer stands; the prompt's end if it has none
     right_answers: Tensor
-    facts: Tensor  # whether the answer is right, then whether each real preference holds
+    facts: Tensor  # whether the answer is right, whether each real preference holds, and each condition
     scores: Tensor
 
 
 def _lessons(rule: Rule, ratings: Sequence[Rating]) -> _Lessons:
     places, right_answers, facts = [], [], []
     preferences = rule.real
+    conditions = [item.condition for item in preferences if item.condition != Condition()]
     for rating in ratings:
         prompt, response = rating.prompt, rating.response
         places.append(len(prompt) + (answer_index(response) or -1))
         right_answers.append(WORDS.ids[correct_answer(prompt)])
-        facts.append([is_correct(prompt, response), *(item.holds(prompt, response) for item in preferences)])
+        held = [preference.holds(prompt, response) for preference in preferences]
+        met = [condition.applies(prompt) for condition in conditions]
+        facts.append([is_correct(prompt, response), *held, *met])
     return _Lessons(
         *pad([[*rating.prompt, *rating.response] for rating in ratings]),
         answer_places=torch.tensor(places),
