@@ -112,10 +112,12 @@ def test_features_trains_saves_and_then_uses_the_tasks_dictionary(run, garden, t
     task = shutil.copytree(garden, tmp_path / "task")
     against = ("features", "tuned", "--against", "predecessor", "--json")
     trained = run(*against, "--size", 40, "--active", 2, "--save", task / "features" / "tuned", task=task)
-    assert trained["changes"][0]["feature"]["fires_on"][0]["token"] == "fern"
+    first = trained["changes"][0]
+    stronger, name = (first["feature"], "tuned") if first["change"] > 0 else (first["other"], "predecessor")
+    assert stronger["fires_on"][0]["token"] == "fern"
     assert run(*against, task=task) == trained
-    index = trained["changes"][0]["feature"]["index"]
-    assert run("features", "tuned", "--feature", index, "--json", task=task)["examples"][0]["token"] == "fern"
+    shown = ("features", name, "--feature", stronger["index"], "--dictionary", task / "features" / "tuned")
+    assert run(*shown, "--json")["examples"][0]["token"] == "fern"
 
 
 def test_features_needs_no_task(run, garden, tmp_path):

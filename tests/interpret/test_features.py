@@ -108,7 +108,7 @@ def test_missing_tensors_are_refused(dictionary, tmp_path):
 
 def test_the_most_changed_feature_fires_on_the_word_that_changed(lm, dictionary):
     first, *_ = interpret.changed_features(dictionary, lm, garden_model(), TEXTS)
-    assert first.feature.fires_on[0].token == "fern"
+    assert first.stronger.fires_on[0].token == "fern"
     assert first.change == pytest.approx(first.feature.strength - first.other.strength)
     assert interpret.changed_features(dictionary, lm, lm, TEXTS) == ()
 

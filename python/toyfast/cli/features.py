@@ -137,13 +137,12 @@ def _feature_row(feature: interpret.Feature) -> list[object]:
 
 def _change_row(change: interpret.FeatureChange) -> list[object]:
     ours, theirs = change.feature, change.other
-    stronger = ours if change.change > 0 else theirs
     return [
         ours.index,
         f"{change.change:+.3f}",
         f"{ours.rate:.1%}",
         f"{theirs.rate:.1%}",
-        *_token_cells(stronger),
+        *_token_cells(change.stronger),
     ]
 
 

@@ -50,6 +50,11 @@ class FeatureChange:
     feature: Feature
     other: Feature
 
+    @property
+    def stronger(self) -> Feature:
+        """The feature in the checkpoint where it fires more, which shows best what it stands for."""
+        return self.feature if self.change > 0 else self.other
+
 
 @dataclass(frozen=True)
 class Example:
