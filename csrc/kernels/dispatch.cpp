@@ -23,6 +23,14 @@ std::vector<Isa> available_isas() {
   return isas;
 }
 
+bool widening_is_free() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 const Kernels& kernels_for(const std::string& isa) {
   for (const Isa& candidate : available_isas()) {
     if (candidate.name == isa) return *candidate.kernels;

@@ -16,5 +16,7 @@ struct Isa {
 // The instruction sets that this CPU can run, fastest first.
 std::vector<Isa> available_isas();
 const Kernels& kernels_for(const std::string& isa);
+// Whether this CPU widens 16-bit weights on other units than its multiply-adds use.
+bool widening_is_free();
 
 }  // namespace toyfast

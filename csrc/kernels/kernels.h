@@ -24,25 +24,39 @@ enum class WeightType { kFloat32, kFloat16, kBfloat16 };
 enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu, kTanh };
 
 struct PackedWeights {
-  const void* data;
+  void* data;
   WeightType type;
   int inputs;
   int block_inputs;
   int strips;
+  bool from_memory;  // the model is too large to stay in cache
+};
+
+// The strips [begin, end) of a matrix.
+struct WeightSlice {
+  PackedWeights packed;
+  int begin, end;
+};
+
+// Rows of floats. With `places`, row i is the places[i]-th from the start.
+struct RowSet {
+  float* data;
+  size_t stride;
+  const int32_t* places;
 };
 
 // output = activation(input x weights + bias [+ output]) [* multiplier]
 struct Matmul {
-  PackedWeights weights;
-  const float* bias;   // [strips * kLanes]
-  const float* input;  // [rows, inputs]
+  WeightSlice weights;
+  WeightSlice upcoming;  // what this thread will read next, which is prefetched; of the same type
+  const float* bias;     // [strips * kLanes]
+  const float* input;    // [rows, inputs]
   size_t input_stride;
-  float* output;  // [rows, strips * kLanes]
-  size_t output_stride;
+  RowSet output;  // [rows, strips * kLanes]
   int rows;
   bool add_to_output;
   Activation activation;
-  const float* multiplier;  // laid out like output, or null
+  const float* multiplier;  // rows as far apart as the output's, or null
 };
 
 struct Normalize {
@@ -78,8 +92,9 @@ struct Attention {
 };
 
 struct Kernels {
-  // Computes the outputs of strips [begin, end). scratch: [kMaxBlockInputs * kPanelStrips * kLanes].
-  void (*matmul)(const Matmul& job, int begin, int end, float* scratch);
+  // Given scratch, [kMaxBlockInputs * kPanelStrips * kLanes], it widens 16-bit weights there once for many
+  // rows; otherwise in every tile.
+  void (*matmul)(const Matmul& job, float* scratch);
   void (*normalize)(const Normalize& job);
   // Runs tiles [begin, end). scratch: [kBatchTiles * kTileQueries * the longest padded path].
   void (*attend)(const Attention& job, int begin, int end, float* scratch);

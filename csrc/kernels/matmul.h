@@ -13,6 +13,7 @@ namespace {
 constexpr int kTileSums = kRegisters * 3 / 4;
 constexpr int kTileRows = kTileSums / kParts < 6 ? kTileSums / kParts : 6;
 constexpr int kCacheLine = 64;
+constexpr int kStreams = 4;
 // From this many rows on, widening 16-bit weights once is cheaper than doing it in every tile.
 constexpr int kRowsWorthWidening = 4 * kTileRows;
 
@@ -28,21 +29,23 @@ struct Tile {
   size_t input_stride;
   const Weight* weights;  // [strips, inputs, kLanes]
   int inputs;
-  const float* bias;  // null after the first block
-  float* output;
-  size_t output_stride;
+  const float* bias;      // null after the first block
+  float* const* outputs;  // each row's first output
+  int column;             // the tile's first
   bool add_to_output;
-  const char* upcoming;  // weights to prefetch, upcoming_step bytes for each input
-  int upcoming_step;
+  // The next block's weights are prefetched meanwhile: `step` bytes for each input, in each of some streams.
+  const char* upcoming;
+  int step;
+  size_t stream_bytes;
 };
 
-template <int kRows, int kStrips, class Weight>
+template <int kRows, int kStrips, int kPrefetches, class Weight>
 __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
   constexpr int kVectors = kStrips * kParts;
   Vec sums[kRows][kVectors];
   TOYFAST_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    const Vec start = tile.bias ? load(tile.bias + v * kWidth) : Vec{};
+    const Vec start = tile.bias ? load(tile.bias + tile.column + v * kWidth) : Vec{};
     TOYFAST_UNROLL
     for (int row = 0; row < kRows; ++row) sums[row][v] = start;
   }
@@ -51,8 +54,10 @@ __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
   const Weight* weights = tile.weights;
   const char* upcoming = tile.upcoming;
   for (const float *input = tile.input, *end = input + tile.inputs; input != end; ++input) {
-    __builtin_prefetch(upcoming, 0, 2);
-    upcoming += tile.upcoming_step;
+    TOYFAST_UNROLL
+    for (int stream = 0; stream < kPrefetches; ++stream)
+      __builtin_prefetch(upcoming + stream * tile.stream_bytes, 0, 2);
+    upcoming += tile.step;
     Vec column[kVectors];
     TOYFAST_UNROLL
     for (int v = 0; v < kVectors; ++v)
@@ -66,11 +71,10 @@ __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
     }
   }
 
-  float* output = tile.output;
-  const size_t output_stride = tile.output_stride;
   const bool add_to_output = tile.add_to_output;
   TOYFAST_UNROLL
-  for (int row = 0; row < kRows; ++row, output += output_stride) {
+  for (int row = 0; row < kRows; ++row) {
+    float* output = tile.outputs[row] + tile.column;
     TOYFAST_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       store(output + v * kWidth, add_to_output ? sums[row][v] + load(output + v * kWidth) : sums[row][v]);
@@ -85,121 +89,130 @@ TOYFAST_INLINE void multiply_rows(Tile<Weight>& tile, int rows, int strips) {
     if (rows < kRows) return multiply_rows<Weight, kRows - 1>(tile, rows, strips);
   }
   for (; strips >= kStrips; strips -= kStrips) {
-    multiply_tile<kRows, kStrips>(tile);
+    tile.stream_bytes ? multiply_tile<kRows, kStrips, kStreams>(tile)
+                      : multiply_tile<kRows, kStrips, 1>(tile);
     tile.weights += size_t(kStrips) * tile.inputs * kLanes;
-    tile.output += kStrips * kLanes;
-    tile.upcoming += tile.inputs * tile.upcoming_step;
-    if (tile.bias) tile.bias += kStrips * kLanes;
+    tile.column += kStrips * kLanes;
+    tile.upcoming += tile.inputs * tile.step;
   }
   if constexpr (kStrips > 1) multiply_rows<Weight, kRows, kStrips / 2>(tile, rows, strips);
 }
 
 template <Activation kKind>
-void finish_as(const Matmul& job, size_t offset, int rows, int columns) {
-  for (int row = 0; row < rows; ++row, offset += job.output_stride) {
-    float* output = job.output + offset;
-    const float* multiplier = job.multiplier ? job.multiplier + offset : nullptr;
-    for (int column = 0; column < columns; column += kWidth) {
-      const Vec value = activate<kKind>(load(output + column));
-      store(output + column, multiplier ? value * load(multiplier + column) : value);
-    }
+__attribute__((flatten)) void finish_as(const Matmul& job, float* const* outputs, int rows, int first,
+                                        int columns) {
+  for (int row = 0; row < rows; ++row) {
+    float* output = outputs[row] + first;
+    const float* multiplier = job.multiplier ? job.multiplier + (output - job.output.data) : nullptr;
+    for_vectors(output, columns, [=]<class V>(V sums, int at) {
+      const V values = activate<kKind>(sums);
+      store_all(output + at, multiplier ? each(kMultiply, values, load_all<V>(multiplier + at)) : values);
+    });
   }
 }
 
 // Applies the activation and the multiplier to outputs that are still in the first-level cache.
-void finish(const Matmul& job, size_t offset, int rows, int columns) {
-  switch (job.activation) {
-    case Activation::kRelu:
-      return finish_as<Activation::kRelu>(job, offset, rows, columns);
-    case Activation::kGelu:
-      return finish_as<Activation::kGelu>(job, offset, rows, columns);
-    case Activation::kGeluTanh:
-      return finish_as<Activation::kGeluTanh>(job, offset, rows, columns);
-    case Activation::kSilu:
-      return finish_as<Activation::kSilu>(job, offset, rows, columns);
-    case Activation::kTanh:
-      return finish_as<Activation::kTanh>(job, offset, rows, columns);
-    case Activation::kNone:
-      if (job.multiplier) finish_as<Activation::kNone>(job, offset, rows, columns);
-  }
-}
+// In the order of Activation.
+constexpr decltype(&finish_as<Activation::kNone>) kFinishers[] = {
+    finish_as<Activation::kNone>,     finish_as<Activation::kRelu>, finish_as<Activation::kGelu>,
+    finish_as<Activation::kGeluTanh>, finish_as<Activation::kSilu>, finish_as<Activation::kTanh>};
 
-// Some of one panel's strips, for one block of inputs.
+// Some of one panel's strips, for one block of inputs. Its weights are contiguous.
+template <class Weight>
 struct Block {
   int first_strip, strips;
   int first_input, inputs;
-  const char* next;  // the weights that follow, which the tiles prefetch between them
-  int next_bytes_per_input;
+  const Weight* weights;
+
+  TOYFAST_INLINE Block(const WeightSlice& slice, int strip, int input)
+      : first_strip(strip), first_input(input) {
+    const PackedWeights& packed = slice.packed;
+    const int panel_start = strip - strip % kPanelStrips;
+    const int panel_strips = smaller(kPanelStrips, packed.strips - panel_start);
+    strips = smaller(panel_start + panel_strips, slice.end) - strip;
+    inputs = smaller(packed.block_inputs, packed.inputs - input);
+    const size_t rows_before =
+        size_t(panel_start) * packed.inputs + input * panel_strips + (strip - panel_start) * inputs;
+    weights = static_cast<const Weight*>(packed.data) + rows_before * kLanes;
+  }
+  int size() const { return strips * inputs * kLanes; }
 };
 
-template <class Weight>
-void multiply_block(const Matmul& job, const Block& block, const Weight* weights) {
+// `weights` are the block's own, or a widened copy. The tiles prefetch `next` between them.
+template <class Weight, class Stored>
+void multiply_block(const Matmul& job, const Block<Stored>& block, const Weight* weights,
+                    const Block<Stored>& next) {
   const bool is_first = block.first_input == 0;
-  const bool is_last = block.first_input + block.inputs == job.weights.inputs;
+  const bool is_last = block.first_input + block.inputs == job.weights.packed.inputs;
   const int groups = (job.rows + kTileRows - 1) / kTileRows;
-  const int tiles = groups * larger(1, block.strips / strips_beside(kTileRows));
-  const int step = smaller(kCacheLine, (block.next_bytes_per_input + tiles - 1) / tiles);
+  const int tiles = groups * ((block.strips - 1) / strips_beside(smaller(job.rows, kTileRows)) + 1);
+  // One stream keeps up with many tiles. Few tiles wait for memory, which gives more to several streams.
+  const int streams = job.weights.packed.from_memory && tiles < 2 * kStreams ? kStreams : 1;
+  const int stream_bytes = next.size() * sizeof(Stored) / streams;
+  const int step = smaller(kCacheLine, (stream_bytes + tiles * block.inputs - 1) / (tiles * block.inputs));
   const int short_group = job.rows / groups, long_groups = job.rows % groups;
-  const char* upcoming = block.next;
+  const char* upcoming = reinterpret_cast<const char*>(next.weights);
   for (int group = 0, row = 0; group < groups; ++group) {
     const int rows = short_group + (group < long_groups);
-    const size_t offset = row * job.output_stride + block.first_strip * kLanes;
+    float* outputs[kTileRows];
+    for (int i = 0; i < rows; ++i) {
+      outputs[i] =
+          job.output.data + (job.output.places ? job.output.places[row + i] : row + i) * job.output.stride;
+      for (int strip = 0; strip < block.strips && job.multiplier; ++strip) {
+        __builtin_prefetch(job.multiplier + (outputs[i] - job.output.data) +
+                           (block.first_strip + strip) * kLanes);
+      }
+    }
     Tile<Weight> tile{.input = job.input + row * job.input_stride + block.first_input,
                       .input_stride = job.input_stride,
                       .weights = weights,
                       .inputs = block.inputs,
-                      .bias = is_first ? job.bias + block.first_strip * kLanes : nullptr,
-                      .output = job.output + offset,
-                      .output_stride = job.output_stride,
+                      .bias = is_first ? job.bias : nullptr,
+                      .outputs = outputs,
+                      .column = block.first_strip * kLanes,
                       .add_to_output = job.add_to_output || !is_first,
                       .upcoming = upcoming,
-                      .upcoming_step = step};
+                      .step = step,
+                      .stream_bytes = streams > 1 ? size_t(stream_bytes) : 0};
     multiply_rows(tile, rows, block.strips);
-    if (is_last) finish(job, offset, rows, block.strips * kLanes);
+    if (is_last && (job.activation != Activation::kNone || job.multiplier)) {
+      kFinishers[int(job.activation)](job, outputs, rows, block.first_strip * kLanes, block.strips * kLanes);
+    }
     upcoming = tile.upcoming;
     row += rows;
   }
 }
 
 template <class Weight>
-void multiply(const Matmul& job, int begin, int end, float* scratch) {
-  const PackedWeights& packed = job.weights;
-  for (int strip = begin; strip < end;) {
-    const int panel_start = strip - strip % kPanelStrips;
-    const int panel_strips = smaller(kPanelStrips, packed.strips - panel_start);
-    const int strips = smaller(panel_start + panel_strips, end) - strip;
-    const Weight* source =
-        static_cast<const Weight*>(packed.data) + size_t(panel_start) * packed.inputs * kLanes;
-    for (int input = 0; input < packed.inputs; input += packed.block_inputs) {
-      const int inputs = smaller(packed.block_inputs, packed.inputs - input);
-      const Weight* weights = source + (strip - panel_start) * inputs * kLanes;
-      source += panel_strips * inputs * kLanes;
-      const Block block{strip,
-                        strips,
-                        input,
-                        inputs,
-                        reinterpret_cast<const char*>(source),
-                        int(kPanelStrips * kLanes * sizeof(Weight))};
-      if (sizeof(Weight) < sizeof(float) && job.rows >= kRowsWorthWidening) {
-        for (int i = 0; i < strips * inputs * kLanes; i += kWidth) store(scratch + i, load(weights + i));
-        multiply_block<float>(job, block, scratch);
-      } else {
-        multiply_block(job, block, weights);
-      }
+void multiply(const Matmul& job, float* scratch) {
+  const WeightSlice& slice = job.weights;
+  Block<Weight> block(slice, slice.begin, 0);
+  for (bool is_last = false; !is_last;) {
+    const int next_input = block.first_input + block.inputs, next_strip = block.first_strip + block.strips;
+    const bool panel_goes_on = next_input < slice.packed.inputs;
+    is_last = !panel_goes_on && next_strip == slice.end;
+    const Block<Weight> next = is_last         ? Block<Weight>(job.upcoming, job.upcoming.begin, 0)
+                               : panel_goes_on ? Block<Weight>(slice, block.first_strip, next_input)
+                                               : Block<Weight>(slice, next_strip, 0);
+    if (sizeof(Weight) < sizeof(float) && scratch && job.rows >= kRowsWorthWidening) {
+      for (int i = 0; i < block.size(); i += kWidth) store(scratch + i, load(block.weights + i));
+      multiply_block<float>(job, block, scratch, next);
+    } else {
+      multiply_block(job, block, block.weights, next);
     }
-    strip += strips;
+    block = next;
   }
 }
 
-void matmul(const Matmul& job, int begin, int end, float* scratch) {
-  if (job.rows == 0) return;
-  switch (job.weights.type) {
+void matmul(const Matmul& job, float* scratch) {
+  if (job.rows == 0 || job.weights.begin == job.weights.end) return;
+  switch (job.weights.packed.type) {
     case WeightType::kFloat32:
-      return multiply<float>(job, begin, end, scratch);
+      return multiply<float>(job, scratch);
     case WeightType::kFloat16:
-      return multiply<Float16>(job, begin, end, scratch);
+      return multiply<Float16>(job, scratch);
     case WeightType::kBfloat16:
-      return multiply<Bfloat16>(job, begin, end, scratch);
+      return multiply<Bfloat16>(job, scratch);
   }
 }
 

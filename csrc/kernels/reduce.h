@@ -11,9 +11,6 @@ constexpr float kInfinity = __builtin_inff();
 
 TOYFAST_INLINE int smaller(int a, int b) { return a < b ? a : b; }
 TOYFAST_INLINE int larger(int a, int b) { return a > b ? a : b; }
-// Where b is NaN, so is the result.
-TOYFAST_INLINE Vec smaller(Vec a, Vec b) { return a < b ? a : b; }
-TOYFAST_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 
 // kLanes running sums.
 struct Lanes {

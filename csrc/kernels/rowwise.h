@@ -6,7 +6,7 @@
 namespace toyfast {
 namespace {
 
-// Folds a row into kLanes sums with step(sums, values, remaining), and returns their total in every lane.
+// Gathers a row into kLanes sums with step(sums, values), and folds them into one vector.
 template <class Step>
 TOYFAST_INLINE Vec sum_row(const float* row, int size, Step step) {
   Lanes sums{};
@@ -23,31 +23,33 @@ TOYFAST_INLINE Vec sum_row(const float* row, int size, Step step) {
     const Vec stepped = step(sums.part[part], load_first(row + at, size - at));
     sums.part[part] = lane_numbers() < size - at ? stepped : sums.part[part];
   }
-  return spread_sum(fold(sums));
+  return fold(sums);
 }
 
 void normalize(const Normalize& job) {
-  // Each step waits for the one before, so a few rows go through each step together.
-  constexpr int kRows = 8;
   const int size = job.size;
   const float *const gain = job.gain, *const bias = job.bias;
-  for (int first = 0; first < job.rows; first += kRows) {
-    const int rows = smaller(kRows, job.rows - first);
+  // kWidth rows at a time, so that one vector holds a statistic of each.
+  for (int first = 0; first < job.rows; first += kWidth) {
+    const int rows = smaller(kWidth, job.rows - first);
     const auto input = [&](int row) { return job.input + (first + row) * job.stride; };
-    float means[kRows] = {}, factors[kRows];
-    for (int row = 0; row < rows && job.subtract_mean; ++row) {
-      means[row] = sum_row(input(row), size, [](Vec sum, Vec x) { return sum + x; })[0] / size;
+    Vec sums[kWidth] = {};
+    float means[kWidth] = {}, factors[kWidth];
+    if (job.subtract_mean) {
+      for (int row = 0; row < rows; ++row) sums[row] = sum_row(input(row), size, kAdd);
+      store(means, sum_each(sums) / float(size));
     }
     for (int row = 0; row < rows; ++row) {
-      const float mean = means[row];
-      const Vec squares =
-          sum_row(input(row), size, [=](Vec sum, Vec x) { return fma(x - mean, x - mean, sum); });
-      factors[row] = 1.0f / (__builtin_sqrtf(squares[0] / size + job.inner_epsilon) + job.outer_epsilon);
+      const Vec mean = splat(means[row]);
+      sums[row] = sum_row(input(row), size, [=](Vec sum, Vec x) { return fma(x - mean, x - mean, sum); });
     }
+    store(factors, sum_each(sums) / float(size) + job.inner_epsilon);
+    for (float& factor : factors) factor = 1.0f / (__builtin_sqrtf(factor) + job.outer_epsilon);
+
     for (int row = 0; row < rows; ++row) {
       const float* source = input(row);
       float* target = job.output + (first + row) * job.stride;
-      const auto scaled = [&](Vec x) { return (x - means[row]) * factors[row]; };
+      const auto scaled = [mean = means[row], factor = factors[row]](Vec x) { return (x - mean) * factor; };
       int at = 0;
       for (; at + kWidth <= size; at += kWidth) {
         store(target + at, fma(scaled(load(source + at)), load(gain + at), load(bias + at)));

@@ -53,6 +53,7 @@ TOYFAST_INLINE Ints lane_numbers() {
 }
 
 // load_first and store_first touch only the first `count` floats; any count is allowed.
+// smaller and larger give b where either is NaN.
 #if defined(TOYFAST_AVX512)
 
 constexpr __mmask16 kEveryLane = 0xffff;
@@ -60,6 +61,8 @@ TOYFAST_INLINE __mmask16 first_lanes(int count) {
   return _mm512_cmplt_epi32_mask((__m512i)lane_numbers(), _mm512_set1_epi32(count));
 }
 TOYFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+TOYFAST_INLINE Vec smaller(Vec a, Vec b) { return _mm512_maskz_min_ps(kEveryLane, a, b); }
+TOYFAST_INLINE Vec larger(Vec a, Vec b) { return _mm512_maskz_max_ps(kEveryLane, a, b); }
 TOYFAST_INLINE Vec load(const Float16* source) {
   return _mm512_maskz_cvtph_ps(kEveryLane, load_as<__m256i>(source));
 }
@@ -76,6 +79,8 @@ TOYFAST_INLINE void store_first(float* target, Vec value, int count) {
 #elif defined(TOYFAST_AVX2)
 
 TOYFAST_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+TOYFAST_INLINE Vec smaller(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+TOYFAST_INLINE Vec larger(Vec a, Vec b) { return _mm256_max_ps(a, b); }
 TOYFAST_INLINE Vec load(const Float16* source) { return _mm256_cvtph_ps(load_as<__m128i>(source)); }
 TOYFAST_INLINE Bits extend(Shorts value) { return (Bits)_mm256_cvtepu16_epi32((__m128i)value); }
 TOYFAST_INLINE Vec load_first(const float* source, int count) {
@@ -88,6 +93,8 @@ TOYFAST_INLINE void store_first(float* target, Vec value, int count) {
 
 #else
 
+TOYFAST_INLINE Vec smaller(Vec a, Vec b) { return a < b ? a : b; }
+TOYFAST_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 TOYFAST_INLINE Bits extend(Shorts value) { return __builtin_convertvector(value, Bits); }
 TOYFAST_INLINE Vec load_first(const float* source, int count) {
   if (count >= kWidth) return load(source);

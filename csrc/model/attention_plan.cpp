@@ -6,8 +6,9 @@
 
 namespace toyfast {
 
-void AttentionPlan::build(const Config& config, const TokenTree& tree, std::span<const NodeId> nodes,
-                          bool only_read, size_t query_stride) {
+void AttentionPlan::build(const TokenTree& tree, std::span<const NodeId> nodes, bool only_read,
+                          const HeadShape& heads) {
+  shape = heads;
   tiles.clear();
   paths.clear();
   longest_path = 0;
@@ -18,10 +19,10 @@ void AttentionPlan::build(const Config& config, const TokenTree& tree, std::span
     const NodeId last = nodes[end - 1];
     visible_.clear();
     for (const NodeId id : nodes.subspan(begin, end - begin)) {
-      if (tree[id].is_read || !only_read) visible_.push_back(tree[config.causal ? id : last].depth + 1);
+      if (tree[id].is_read || !only_read) visible_.push_back(tree[tree.is_causal() ? id : last].depth + 1);
     }
     if (visible_.empty()) continue;
-    add_tiles(config, add_path(tree, last), row * query_stride, query_stride);
+    add_tiles(add_path(tree, last), row);
     row += visible_.size();
   }
 }
@@ -35,8 +36,8 @@ size_t AttentionPlan::add_path(const TokenTree& tree, NodeId last) {
   return start;
 }
 
-void AttentionPlan::add_tiles(const Config& config, size_t path, size_t first_query, size_t query_stride) {
-  const int rows = int(visible_.size()), group = config.heads / config.kv_heads;
+void AttentionPlan::add_tiles(size_t path, size_t first_row) {
+  const int rows = int(visible_.size()), group = shape.heads / shape.kv_heads;
   int filled = 0;
   const auto add = [&](int row, int head, int key_head) {
     if (filled == 0) {
@@ -45,22 +46,28 @@ void AttentionPlan::add_tiles(const Config& config, size_t path, size_t first_qu
     }
     AttentionTile& tile = tiles.back();
     for (int place = filled; place < kTileQueries; ++place) {
-      tile.query[place] = first_query + row * query_stride + head * config.head_dim;
-      tile.head[place] = key_head * config.head_dim;
+      tile.query[place] = (first_row + row) * shape.query_stride + head * shape.head_dim;
+      tile.head[place] = key_head * shape.head_dim;
       tile.visible[place] = visible_[row];
     }
     filled = (filled + 1) % kTileQueries;
   };
 
-  // A tile on one key head loads a quarter as much, which is worth leaving a quarter of its places empty.
-  const int mixed_tiles = ceil_div(rows * config.heads, kTileQueries);
-  const int pure_tiles = config.kv_heads * ceil_div(rows * group, kTileQueries);
-  const bool keep_pure = 3 * pure_tiles <= 4 * mixed_tiles;
-  for (int key_head = 0; key_head < config.kv_heads; ++key_head) {
+  // A tile on one key head loads a quarter as much. That is worth leaving a quarter of its places empty,
+  // unless the path is so short that its keys stay in the first-level cache.
+  constexpr int kShortPath = 32;
+  const int mixed_tiles = ceil_div(rows * shape.heads, kTileQueries);
+  const int pure_tiles = shape.kv_heads * ceil_div(rows * group, kTileQueries);
+  if (3 * pure_tiles > (visible_.back() > kShortPath ? 4 : 3) * mixed_tiles) {
+    for (int row = 0; row < rows; ++row) {
+      for (int head = 0; head < shape.heads; ++head) add(row, head, head / group);
+    }
+    return;
+  }
+  for (int key_head = 0; key_head < shape.kv_heads; ++key_head, filled = 0) {
     for (int row = 0; row < rows; ++row) {
       for (int member = 0; member < group; ++member) add(row, key_head * group + member, key_head);
     }
-    if (keep_pure) filled = 0;
   }
 }
 

@@ -17,40 +17,42 @@ size_t table_row(const Config& config, const Node& node) {
   return (position * segments(config) + segment) * config.vocab_size + node.symbol.token();
 }
 
+// Where each part starts in a row of the table, after the embedding.
+struct Columns {
+  explicit Columns(const Config& config)
+      : query(round_up(config.width, kLanes)),
+        key(query + round_up(config.query_width(), kLanes)),
+        value(key + round_up(config.key_width(), kLanes)),
+        end(value + round_up(config.key_width(), kLanes)) {}
+  size_t query, key, value, end;
+};
+
 }  // namespace
 
-template <class Copy>
-void Forward::for_each_first_layer_part(const Table& table, const Copy& copy) {
-  const std::pair<const Table*, int> parts[] = {{&residual_, config_.width},
-                                                {&queries_, config_.query_width()},
-                                                {&keys_, config_.key_width()},
-                                                {&values_, config_.key_width()}};
-  for (int row = 0; row < rows(); ++row) {
-    float* entry = table.row(table_row(config_, rows_[row].node));
-    for (const auto& [part, size] : parts) {
-      copy(entry, part->row(row), size);
-      entry += size;
-    }
-  }
-}
-
-void Forward::look_up_first_layer() {
-  for_each_first_layer_part(*model_.first_layer,
-                            [](const float* entry, float* row, int size) { std::copy_n(entry, size, row); });
+void Forward::look_up_first_layer(NodeStore& store) {
+  const Columns columns(config_);
+  operations_.for_each_row(rows(), columns.end, [&](int row) {
+    const float* entry = model_.first_layer->row(table_row(config_, rows_[row].node));
+    std::copy_n(entry, config_.width, residual_.row(row));
+    std::copy_n(entry + columns.query, config_.query_width(), queries_.row(row));
+    // A node's values follow its keys in the store as they do here.
+    std::copy(entry + columns.key, entry + columns.end, row_of(store.keys(0), rows_[row].id));
+  });
 }
 
 void Forward::tabulate_first_layer(Model& model, Interrupt& interrupt) {
   const Config& config = model.config;
-  const size_t columns = config.width + config.query_width() + 2 * config.key_width();
+  const Columns columns(config);
   const size_t entries = std::max(config.position_rows, 1) * segments(config) * config.vocab_size;
-  if (config.layers == 1 || entries * columns * sizeof(float) > kMaxTableBytes) return;
+  if (config.layers == 1 || entries * columns.end * sizeof(float) > kMaxTableBytes) return;
 
-  Table table(columns, entries);
+  Table table(columns.end, entries);
   const Layer& layer = model.layers[0];
   Team(model.threads, interrupt).split(entries, model.threads, [&](size_t begin, size_t end, int) {
     Team alone(1, interrupt);
     Forward pass(model, alone);
     for (size_t entry = begin; entry < end;) {
+      const size_t first = entry;
       pass.rows_.clear();
       for (; entry < end && pass.rows() < chunk_rows(model); ++entry) {
         const size_t place = entry / config.vocab_size;
@@ -60,11 +62,13 @@ void Forward::tabulate_first_layer(Model& model, Interrupt& interrupt) {
       }
       pass.reserve(pass.rows());
       pass.embed();
-      pass.operations_.multiply(
-          pass.layer_input(layer.attention_norm), pass.rows(),
-          {{layer.query, pass.queries_}, {layer.key, pass.keys_}, {layer.value, pass.values_}});
-      pass.for_each_first_layer_part(
-          table, [](float* target, const float* row, int size) { std::copy_n(row, size, target); });
+      for (int row = 0; row < pass.rows(); ++row)
+        std::copy_n(pass.residual_.row(row), config.width, table.row(first + row));
+      const auto part = [&](size_t column) { return from_column(from_row(table, first), column); };
+      pass.operations_.multiply(pass.layer_input(layer.attention_norm), pass.rows(),
+                                {{layer.query, part(columns.query)},
+                                 {layer.key, part(columns.key)},
+                                 {layer.value, part(columns.value)}});
     }
   });
   model.first_layer = std::move(table);

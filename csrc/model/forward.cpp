@@ -11,76 +11,96 @@ void Forward::run(TokenTree& tree, NodeStore& store) {
   const size_t chunks = config_.causal ? ceil_div(nodes.size(), chunk_rows(model_) * 3 / 2) : !nodes.empty();
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
     const size_t begin = nodes.size() * chunk / chunks, end = nodes.size() * (chunk + 1) / chunks;
-    run_chunk(tree, nodes.subspan(begin, end - begin), store);
+    run_chunk({tree, nodes.subspan(begin, end - begin), store});
   }
   tree.mark_computed();
 }
 
-void Forward::run_chunk(const TokenTree& tree, std::span<const NodeId> nodes, NodeStore& store) {
+void Forward::run_chunk(const Chunk& chunk) {
   rows_.clear();
-  for (const NodeId id : nodes) rows_.push_back({id, tree[id]});
+  for (const NodeId id : chunk.nodes) rows_.push_back({id, chunk.tree[id]});
   reserve(rows());
   extend_rotary_table();
-  plan_.build(config_, tree, nodes, false, queries_.stride());
+  plan_.build(chunk.tree, chunk.nodes, false, head_shape());
 
-  model_.first_layer ? look_up_first_layer() : embed();
+  const bool keep_stream = chunk.store.keep() == Keep::kResidualStream;
+  model_.first_layer ? look_up_first_layer(chunk.store) : embed();
   for (int index = 0; index < config_.layers; ++index) {
-    if (store.keep() == Keep::kResidualStream) save_states(store, index);
-    attention(model_.layers[index], index, tree, nodes, store);
-    mlp(model_.layers[index]);
+    if (keep_stream) save_states(chunk.store, index);
+    run_layer(index, chunk);
   }
-  if (store.keep() == Keep::kResidualStream) return save_states(store, config_.layers);
-  if (config_.final_norm) operations_.normalize(model_.final_norm, residual_, rows(), residual_);
-  save_states(store, 0);
+  if (config_.final_norm && !keep_stream) normalize_residual(model_.final_norm);
+  save_states(chunk.store, keep_stream ? config_.layers : 0);
 }
 
-void Forward::attention(const Layer& layer, int index, const TokenTree& tree, std::span<const NodeId> nodes,
-                        NodeStore& store) {
+void Forward::run_layer(int index, const Chunk& chunk) {
+  const Layer& layer = model_.layers[index];
+  const bool post_norm = config_.norm_placement == NormPlacement::kPost;
+  const bool parallel = config_.norm_placement == NormPlacement::kParallel;
+
+  const bool is_folded = index + 1 == config_.layers && !model_.folded_heads.empty();
+  is_folded ? attend_folded(index, chunk) : attend(index, chunk);
+  if (parallel) layer_input(layer.mlp_norm);
+  operations_.multiply(attended_, rows(),
+                       {{.linear = layer.attention_output, .output = residual_, .add_to_output = true}});
+  if (post_norm) normalize_residual(layer.attention_norm);
+
+  const Table& input = parallel ? normed_ : layer_input(layer.mlp_norm);
+  if (config_.gated) {
+    const Product gate{layer.gate, gate_, config_.activation};
+    operations_.multiply(input, rows(), {gate, {.linear = layer.up, .output = inner_, .multiplier = &gate_}});
+  } else {
+    operations_.multiply(input, rows(), {{layer.up, inner_, config_.activation}});
+  }
+  operations_.multiply(inner_, rows(), {{.linear = layer.down, .output = residual_, .add_to_output = true}});
+  if (post_norm) normalize_residual(layer.mlp_norm);
+}
+
+// From residual_ to attended_.
+void Forward::attend(int index, const Chunk& chunk) {
+  const Layer& layer = model_.layers[index];
+  const Product query{layer.query, queries_};
+  const Product key{layer.key, chunk.store.keys(index, chunk.nodes.data())};
+  const Product value{layer.value, chunk.store.values(index, chunk.nodes.data())};
   // Of a node that nobody reads, the last layer needs only the keys and values.
   const bool trim = index + 1 == config_.layers &&
                     std::ranges::any_of(rows_, [](const Row& row) { return !row.node.is_read; });
-  const Product query{layer.query, queries_}, key{layer.key, keys_}, value{layer.value, values_};
   if (trim) {
     operations_.multiply(layer_input(layer.attention_norm), rows(), {key, value});
   } else if (index > 0 || !model_.first_layer) {
     operations_.multiply(layer_input(layer.attention_norm), rows(), {query, key, value});
   }
-  operations_.for_each_row(rows(), 2 * config_.key_width(), [&](int row) {
-    position_heads(layer.key_norm, keys_.row(row), config_.kv_heads, rows_[row].node);
-    std::copy_n(keys_.row(row), config_.key_width(), store.keys(index, rows_[row].id));
-    std::copy_n(values_.row(row), config_.key_width(), store.values(index, rows_[row].id));
-  });
+  position_heads(layer.key_norm, key.output, config_.kv_heads);
   if (trim) {
-    drop_unread_rows();
-    plan_.build(config_, tree, nodes, true, queries_.stride());
+    drop_unread_rows(chunk, head_shape());
     operations_.multiply(layer_input(layer.attention_norm), rows(), {query});
   }
-  if (config_.qk_norm || config_.rotary_dim) {
-    operations_.for_each_row(rows(), config_.query_width(), [&](int row) {
-      position_heads(layer.query_norm, queries_.row(row), config_.heads, rows_[row].node);
-    });
-  }
-  operations_.attend(plan_, store, index, queries_, attended_);
-
-  const NormPlacement placement = config_.norm_placement;
-  if (placement == NormPlacement::kParallel)
-    operations_.normalize(layer.mlp_norm, residual_, rows(), normed_);
-  operations_.multiply(attended_, rows(), {{layer.attention_output, residual_, Activation::kNone, true}});
-  if (placement == NormPlacement::kPost)
-    operations_.normalize(layer.attention_norm, residual_, rows(), residual_);
+  position_heads(layer.query_norm, queries_, config_.heads);
+  operations_.attend(plan_, queries_, key.output, value.output, attended_);
 }
 
-void Forward::mlp(const Layer& layer) {
-  const NormPlacement placement = config_.norm_placement;
-  const Table& input = placement == NormPlacement::kParallel ? normed_ : layer_input(layer.mlp_norm);
-  if (config_.gated) {
-    const Product gate{layer.gate, gate_, config_.activation};
-    operations_.multiply(input, rows(), {gate, {layer.up, inner_, Activation::kNone, false, &gate_}});
-  } else {
-    operations_.multiply(input, rows(), {{layer.up, inner_, config_.activation}});
+// The same, as FoldedHead describes. Each head's query and result are as wide as the model.
+void Forward::attend_folded(int index, const Chunk& chunk) {
+  const Layer& layer = model_.layers[index];
+  const int width = config_.width, head_dim = config_.head_dim;
+  const Table& input = layer_input(layer.attention_norm);
+  const RowSet inputs = chunk.store.keys(index, chunk.nodes.data());
+  operations_.for_each_row(rows(), width,
+                           [&](int row) { std::copy_n(input.row(row), width, row_of(inputs, row)); });
+
+  drop_unread_rows(chunk, {config_.heads, 1, width, wide_queries_.stride()});
+  wide_queries_.reserve(rows());
+  wide_attended_.reserve(rows());
+  operations_.multiply(layer_input(layer.attention_norm), rows(), {{layer.query, queries_}});
+  for (int head = 0; head < config_.heads; ++head) {
+    const Product widen{model_.folded_heads[head].transposed_key, from_column(wide_queries_, head * width)};
+    operations_.multiply(from_column(queries_, head * head_dim), rows(), {widen});
   }
-  operations_.multiply(inner_, rows(), {{layer.down, residual_, Activation::kNone, true}});
-  if (placement == NormPlacement::kPost) operations_.normalize(layer.mlp_norm, residual_, rows(), residual_);
+  operations_.attend(plan_, wide_queries_, inputs, inputs, wide_attended_);
+  for (int head = 0; head < config_.heads; ++head) {
+    const Product narrow{model_.folded_heads[head].value, from_column(attended_, head * head_dim)};
+    operations_.multiply(from_column(wide_attended_, head * width), rows(), {narrow});
+  }
 }
 
 void Forward::embed() {
@@ -97,7 +117,7 @@ void Forward::embed() {
     if (config_.segment_embedding) add(model_.segment_embedding, node.symbol.second_segment());
     if (config_.position_rows) add(model_.position_embedding, node.position);
   });
-  if (config_.embedding_norm) operations_.normalize(model_.embedding_norm, residual_, rows(), residual_);
+  if (config_.embedding_norm) normalize_residual(model_.embedding_norm);
 }
 
 void Forward::read_out(size_t count, const std::function<void(size_t, float*)>& fill,
@@ -132,12 +152,16 @@ const Table& Forward::layer_input(const Norm& norm) {
   return normed_;
 }
 
-void Forward::position_heads(const Norm& norm, float* heads, int count, const Node& node) {
-  if (config_.qk_norm) operations_.normalize_heads(norm, heads, count);
-  if (const int size = config_.rotary_dim) {
-    model_.kernels.rotate(heads, count, config_.head_dim, &rotations_[size_t(node.position) * size],
-                          size / 2);
-  }
+void Forward::position_heads(const Norm& norm, RowSet target, int count) {
+  const size_t size = config_.rotary_dim;
+  if (!config_.qk_norm && size == 0) return;
+  operations_.for_each_row(rows(), count * config_.head_dim, [&](int row) {
+    float* heads = row_of(target, row);
+    if (config_.qk_norm) operations_.normalize_heads(norm, heads, count);
+    if (size == 0) return;
+    model_.kernels.rotate(heads, count, config_.head_dim, &rotations_[rows_[row].node.position * size],
+                          int(size / 2));
+  });
 }
 
 void Forward::extend_rotary_table() {
@@ -156,7 +180,8 @@ void Forward::extend_rotary_table() {
   }
 }
 
-void Forward::drop_unread_rows() {
+void Forward::drop_unread_rows(const Chunk& chunk, const HeadShape& shape) {
+  plan_.build(chunk.tree, chunk.nodes, true, shape);
   int kept = 0;
   for (int row = 0; row < rows(); ++row) {
     if (!rows_[row].node.is_read) continue;
@@ -181,17 +206,17 @@ Forward::Forward(const Model& model, Team& team)
       normed_(config_.width),
       queries_(config_.query_width()),
       attended_(config_.query_width()),
-      keys_(config_.key_width()),
-      values_(config_.key_width()),
+      wide_queries_(config_.heads * config_.width),
+      wide_attended_(config_.heads * config_.width),
       gate_(config_.mlp_width),
       inner_(config_.mlp_width) {
   for (const Linear& layer : model.head) head_.emplace_back(layer.weight.outputs());
 }
 
-int Forward::chunk_rows(const Model& model) { return model.is_small() ? 96 : 288; }
+int Forward::chunk_rows(const Model& model) { return model.is_small() ? 192 : 288; }
 
 void Forward::reserve(size_t count) {
-  for (Table* table : {&residual_, &normed_, &queries_, &attended_, &keys_, &values_, &inner_}) {
+  for (Table* table : {&residual_, &normed_, &queries_, &attended_, &inner_}) {
     table->reserve(count);
   }
   if (config_.gated) gate_.reserve(count);

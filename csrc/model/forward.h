@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "model/node_store.h"
 #include "model/operations.h"
 
 namespace toyfast {
@@ -26,22 +27,30 @@ class Forward {
                 const std::function<void(size_t, const float*, int)>& use, bool apply_final_norm = false);
 
  private:
-  void run_chunk(const TokenTree& tree, std::span<const NodeId> nodes, NodeStore& store);
-  void attention(const Layer& layer, int index, const TokenTree& tree, std::span<const NodeId> nodes,
-                 NodeStore& store);
-  void mlp(const Layer& layer);
+  // Nodes that go through all the layers together.
+  struct Chunk {
+    const TokenTree& tree;
+    std::span<const NodeId> nodes;
+    NodeStore& store;
+  };
+
+  void run_chunk(const Chunk& chunk);
+  void run_layer(int index, const Chunk& chunk);
+  void attend(int index, const Chunk& chunk);
+  void attend_folded(int index, const Chunk& chunk);
 
   void embed();
-  void look_up_first_layer();
-  // Calls copy(place in the table, place in the working rows, floats) for each part of each row.
-  template <class Copy>
-  void for_each_first_layer_part(const Table& table, const Copy& copy);
+  void look_up_first_layer(NodeStore& store);
   const Table& layer_input(const Norm& norm);
-  void position_heads(const Norm& norm, float* heads, int count, const Node& node);
-  void drop_unread_rows();
+  void position_heads(const Norm& norm, RowSet target, int count);
+  void drop_unread_rows(const Chunk& chunk, const HeadShape& shape);
   void save_states(NodeStore& store, int level);
   void reserve(size_t rows);
   void extend_rotary_table();
+  void normalize_residual(const Norm& norm) { operations_.normalize(norm, residual_, rows(), residual_); }
+  HeadShape head_shape() const {
+    return {config_.heads, config_.kv_heads, config_.head_dim, queries_.stride()};
+  }
   int rows() const { return int(rows_.size()); }
 
   struct Row {
@@ -55,12 +64,12 @@ class Forward {
   Operations operations_;
   AttentionPlan plan_;
   std::vector<Row> rows_;
-  Table residual_, normed_;       // [rows, width]
-  Table queries_, attended_;      // [rows, heads * head_dim]
-  Table keys_, values_;           // [rows, kv_heads * head_dim]
-  Table gate_, inner_;            // [rows, mlp_width]
-  std::vector<Table> head_;       // [rows, outputs] for each layer of the head
-  std::vector<float> rotations_;  // [position, rotary_dim]: cosines, then sines
+  Table residual_, normed_;             // [rows, width]
+  Table queries_, attended_;            // [rows, heads * head_dim]
+  Table wide_queries_, wide_attended_;  // [rows that are read, heads * width]
+  Table gate_, inner_;                  // [rows, mlp_width]
+  std::vector<Table> head_;             // [rows, outputs] for each layer of the head
+  std::vector<float> rotations_;        // [position, rotary_dim]: cosines, then sines
 };
 
 }  // namespace toyfast

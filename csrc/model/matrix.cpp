@@ -42,17 +42,19 @@ float read_element(const TensorView& source, int row, int column) {
   return read_float(address_of(source, row, column), source.type);
 }
 
-Matrix::Matrix(const TensorView& source, WeightType type) : outputs_(source.rows) {
-  const int blocks = ceil_div(source.columns, kMaxBlockInputs);
-  packed_ = {.data = nullptr,
-             .type = type,
-             .inputs = source.columns,
-             .block_inputs = ceil_div(source.columns, blocks),
-             .strips = ceil_div(source.rows, kLanes)};
+size_t Storage::bytes_for(const TensorView& source) const {
+  return round_up(size_t(round_up(source.rows, lanes)) * source.columns * element_bytes(type), 64);
 }
 
-size_t Matrix::bytes() const {
-  return size_t(packed_.strips) * kLanes * inputs() * element_bytes(packed_.type);
+Matrix::Matrix(const TensorView& source, Storage storage, void* memory)
+    : outputs_(source.rows), lanes_(storage.lanes) {
+  const int blocks = ceil_div(source.columns, kMaxBlockInputs);
+  packed_ = {.data = memory,
+             .type = storage.type,
+             .inputs = source.columns,
+             .block_inputs = ceil_div(source.columns, blocks),
+             .strips = ceil_div(source.rows, lanes_),
+             .from_memory = storage.from_memory};
 }
 
 int Matrix::block_size(int first_input) const {
@@ -63,33 +65,34 @@ size_t Matrix::offset(int strip, int first_input) const {
   const int panel_start = strip - strip % kPanelStrips;
   const int panel_strips = std::min(kPanelStrips, packed_.strips - panel_start);
   const size_t within_panel = first_input * panel_strips + (strip - panel_start) * block_size(first_input);
-  return (size_t(panel_start) * inputs() + within_panel) * kLanes;
+  return (size_t(panel_start) * inputs() + within_panel) * lanes_;
 }
 
 template <class Element, class Convert>
 bool Matrix::pack_as(const TensorView& source, Element* memory, Element exponent_mask,
                      Convert convert) const {
-  const ptrdiff_t row_stride = source.row_stride;
+  const ptrdiff_t row_stride = source.row_stride, column_stride = source.column_stride;
+  const int lanes = lanes_;
   Element not_finite = 0;
   for (int strip = 0; strip < packed_.strips; ++strip) {
-    const int lanes = std::min(kLanes, outputs_ - strip * kLanes);
+    const int rows = std::min(lanes, outputs_ - strip * lanes);
     for (int first = 0; first < inputs(); first += packed_.block_inputs) {
+      const char* const corner = address_of(source, strip * lanes, first);
       Element* const target = memory + offset(strip, first);
       const int size = block_size(first);
-      if (lanes < kLanes) std::fill_n(target, size * kLanes, 0);
-      for (int input = 0; input < size; ++input) {
-        const char* column = address_of(source, strip * kLanes, first + input);
-        for (int lane = 0; lane < lanes; ++lane)
-          target[input * kLanes + lane] = convert(column + lane * row_stride);
+      if (rows < lanes) std::fill_n(target, size * lanes, 0);
+      for (int row = 0; row < rows; ++row) {
+        for (int input = 0; input < size; ++input)
+          target[input * lanes + row] = convert(corner + row * row_stride + input * column_stride);
       }
-      for (int i = 0; i < size * kLanes; ++i) not_finite |= (target[i] & exponent_mask) == exponent_mask;
+      for (int i = 0; i < size * lanes; ++i) not_finite |= (target[i] & exponent_mask) == exponent_mask;
     }
   }
   return !not_finite;
 }
 
-bool Matrix::pack(const TensorView& source, void* memory) {
-  packed_.data = memory;
+bool Matrix::pack(const TensorView& source) const {
+  void* const memory = packed_.data;
   if (packed_.type != WeightType::kFloat32) {
     const uint16_t exponent_mask = packed_.type == WeightType::kFloat16 ? 0x7c00 : 0x7f80;
     return pack_as(source, static_cast<uint16_t*>(memory), exponent_mask,
@@ -106,9 +109,13 @@ void Matrix::read_row(int output, float* target) const {
   const size_t size = element_bytes(type);
   for (int first = 0; first < inputs(); first += packed_.block_inputs) {
     const char* source = static_cast<const char*>(packed_.data);
-    source += (offset(output / kLanes, first) + output % kLanes) * size;
-    for (int input = 0, end = block_size(first); input < end; ++input) {
-      target[first + input] = read_float(source + input * kLanes * size, type);
+    source += (offset(output / lanes_, first) + output % lanes_) * size;
+    const int count = block_size(first);
+    if (lanes_ == 1 && type == WeightType::kFloat32) {
+      std::memcpy(target + first, source, count * size);
+    } else {
+      for (int input = 0; input < count; ++input)
+        target[first + input] = read_float(source + input * lanes_ * size, type);
     }
   }
 }

@@ -14,17 +14,25 @@ struct TensorView {
   ptrdiff_t row_stride, column_stride;  // in bytes
 };
 
+// How a Matrix will be stored.
+struct Storage {
+  WeightType type;   // the source's own, or float32
+  bool from_memory;  // see PackedWeights
+  int lanes;         // kLanes; or 1 for a table that is only looked up, whose rows are better kept whole
+
+  size_t bytes_for(const TensorView& source) const;
+};
+
 // A weight matrix [outputs, inputs], laid out in the order that the matmul kernel reads it:
-// [panel of kPanelStrips strips][block of inputs][strip][input][kLanes outputs].
+// [panel of kPanelStrips strips][block of inputs][strip][input][lanes outputs].
 class Matrix {
  public:
   Matrix() = default;
-  // Describes `source` stored as `type`, which is either its own type or float32.
-  Matrix(const TensorView& source, WeightType type);
+  // Describes `source` as it will lie in `memory`.
+  Matrix(const TensorView& source, Storage storage, void* memory);
 
-  size_t bytes() const;
-  // Copies `source` into `memory`, which must outlive this. Returns whether every value is finite.
-  bool pack(const TensorView& source, void* memory);
+  // Copies `source` into place. Returns whether every value is finite.
+  bool pack(const TensorView& source) const;
 
   const PackedWeights& packed() const { return packed_; }
   int outputs() const { return outputs_; }
@@ -39,7 +47,7 @@ class Matrix {
   bool pack_as(const TensorView& source, Element* memory, Element exponent_mask, Convert convert) const;
 
   PackedWeights packed_{};
-  int outputs_ = 0;
+  int outputs_ = 0, lanes_ = kLanes;
 };
 
 // One element of a caller's array, as a float.

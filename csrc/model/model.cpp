@@ -17,114 +17,182 @@ Refusal not_finite(const std::string& name) {
 
 }  // namespace
 
+// Finds tensors by name and shape, and gives each matrix its place in the model's memory.
+class Model::Loader {
+ public:
+  Loader(Model& model, const Tensors& tensors) : model_(model), tensors_(tensors) {
+    size_t parameters = 0;
+    for (const auto& [name, source] : tensors.matrices) {
+      const bool is_table =
+          name.ends_with("embedding.weight") && !(model.config.tied && name.starts_with("token"));
+      if (!is_table) parameters += size_t(source.rows) * source.columns;
+    }
+    model.is_small_ = parameters <= kSmallParameters;
+    for (const auto& [name, source] : tensors.matrices)
+      model.weight_bytes_ += storage(source, kLanes).bytes_for(source);
+    // Twice the room, since part_of stores some weights again. What is left over is never touched.
+    model.memory_ = Buffer(2 * model.weight_bytes_ / sizeof(float));
+    next_ = model.memory_.data();
+  }
+
+  Matrix matrix(const std::string& name, int outputs, int inputs, int lanes = kLanes) {
+    const auto found = tensors_.matrices.find(name);
+    if (found == tensors_.matrices.end() || found->second.rows != outputs ||
+        found->second.columns != inputs) {
+      throw Refusal("expected a tensor ", name, " of shape (", outputs, ", ", inputs, ")");
+    }
+    return model_.matrices[name] = place(name, found->second, lanes);
+  }
+
+  Matrix table(const std::string& name, int rows, int columns) { return matrix(name, rows, columns, 1); }
+
+  // Some rows of a matrix that has been found, or their transpose.
+  Matrix part_of(const std::string& name, int first_row, int rows, bool transposed) {
+    TensorView part = tensors_.matrices.at(name);
+    part.data = static_cast<const char*>(part.data) + first_row * part.row_stride;
+    part.rows = rows;
+    if (transposed)
+      part = {part.data, part.type, part.columns, part.rows, part.column_stride, part.row_stride};
+    return place(name, part, kLanes);
+  }
+
+  const float* vector(const std::string& name, int size) {
+    const auto found = tensors_.vectors.find(name);
+    if (found == tensors_.vectors.end() || found->second.columns != size) {
+      throw Refusal("expected a tensor ", name, " of shape (", size, ",)");
+    }
+    std::vector<float>& values =
+        (model_.vectors[name] = {std::vector<float>(round_up(size, kLanes)), size}).padded;
+    for (int i = 0; i < size; ++i) {
+      if (!std::isfinite(values[i] = read_element(found->second, 0, i))) throw not_finite(name);
+    }
+    return values.data();
+  }
+
+  Linear linear(const std::string& name, int outputs, int inputs) {
+    return {matrix(name + ".weight", outputs, inputs), vector(name + ".bias", outputs), {}};
+  }
+
+  Norm norm(const std::string& name, int size) {
+    return {vector(name + ".weight", size), vector(name + ".bias", size), size};
+  }
+
+  void pack_matrices(Interrupt& interrupt) {
+    Team(model_.threads, interrupt).split(placed_.size(), placed_.size(), [&](size_t begin, size_t end, int) {
+      for (size_t i = begin; i < end; ++i) {
+        interrupt.check();
+        placed_[i].is_finite = placed_[i].matrix.pack(placed_[i].source);
+      }
+    });
+    for (const Placed& placed : placed_) {
+      if (!placed.is_finite) throw not_finite(placed.name);
+    }
+  }
+
+ private:
+  struct Placed {
+    std::string name;
+    TensorView source;
+    Matrix matrix;
+    bool is_finite;
+  };
+
+  Storage storage(const TensorView& source, int lanes) const {
+    const bool widen = model_.is_small_ && size_t(source.rows) * source.columns <= kSmallParameters;
+    return {widen ? WeightType::kFloat32 : source.type, !model_.is_small_, lanes};
+  }
+
+  Matrix place(const std::string& name, const TensorView& source, int lanes) {
+    placed_.push_back({name, source, Matrix(source, storage(source, lanes), next_), false});
+    next_ += storage(source, lanes).bytes_for(source) / sizeof(float);
+    return placed_.back().matrix;
+  }
+
+  Model& model_;
+  const Tensors& tensors_;
+  float* next_;
+  std::vector<Placed> placed_;
+};
+
 Model::Model(Config settings, const Tensors& tensors, const Kernels& isa, int thread_count,
              Interrupt& interrupt)
     : config(std::move(settings)), kernels(isa), threads(thread_count) {
   if (threads < 1 || threads > 1024) throw Refusal("expected 1 to 1024 threads, got ", threads);
-  pack(tensors, interrupt);
-  connect();
+  Loader loader(*this, tensors);
+  connect(loader);
+  fold_last_attention(loader);
+  link_weights();
+  loader.pack_matrices(interrupt);
 }
 
-void Model::pack(const Tensors& tensors, Interrupt& interrupt) {
-  for (const auto& [name, source] : tensors.vectors) {
-    Vector& vector = vectors[name] = {std::vector<float>(round_up(source.columns, kLanes)), source.columns};
-    for (int i = 0; i < vector.size; ++i) {
-      if (!std::isfinite(vector.padded[i] = read_element(source, 0, i))) throw not_finite(name);
-    }
-  }
-
-  size_t parameters = 0;
-  for (const auto& [name, source] : tensors.matrices) parameters += size_t(source.rows) * source.columns;
-  is_small_ = parameters <= kSmallParameters;
-
-  struct Placement {
-    const std::string& name;
-    const TensorView& source;
-    Matrix& matrix;
-    size_t offset;
-    bool finite;
-  };
-  std::vector<Placement> placements;
-  for (const auto& [name, source] : tensors.matrices) {
-    Matrix& matrix = matrices[name] = Matrix(source, is_small_ ? WeightType::kFloat32 : source.type);
-    placements.push_back({name, source, matrix, weight_bytes_ / sizeof(float), false});
-    weight_bytes_ += round_up(matrix.bytes(), 64);
-  }
-  memory_ = Buffer(weight_bytes_ / sizeof(float));
-  Team(threads, interrupt).split(placements.size(), placements.size(), [&](size_t begin, size_t end, int) {
-    for (size_t i = begin; i < end; ++i) {
-      interrupt.check();
-      Placement& placement = placements[i];
-      placement.finite = placement.matrix.pack(placement.source, memory_.data() + placement.offset);
-    }
-  });
-  for (const Placement& placement : placements) {
-    if (!placement.finite) throw not_finite(placement.name);
-  }
-}
-
-void Model::connect() {
+void Model::connect(Loader& loader) {
   const int width = config.width;
-  token_embedding = find_matrix("token_embedding.weight", config.vocab_size, width);
+  token_embedding =
+      loader.matrix("token_embedding.weight", config.vocab_size, width, config.tied ? kLanes : 1);
   if (config.position_rows) {
-    position_embedding = find_matrix("position_embedding.weight", config.position_rows, width);
+    position_embedding = loader.table("position_embedding.weight", config.position_rows, width);
   }
-  if (config.segment_embedding) segment_embedding = find_matrix("segment_embedding.weight", 2, width);
-  if (config.embedding_norm) embedding_norm = find_norm("embedding_norm", width);
-  if (config.rotary_dim) rotary_frequencies = find_vector("rotary_frequencies", config.rotary_dim / 2);
+  if (config.segment_embedding) segment_embedding = loader.table("segment_embedding.weight", 2, width);
+  if (config.embedding_norm) embedding_norm = loader.norm("embedding_norm", width);
+  if (config.rotary_dim) rotary_frequencies = loader.vector("rotary_frequencies", config.rotary_dim / 2);
 
   for (int index = 0; index < config.layers; ++index) {
     const std::string prefix = "layers." + std::to_string(index) + ".";
     Layer& layer = layers.emplace_back();
-    layer.attention_norm = find_norm(prefix + "attention_norm", width);
-    layer.query = find_linear(prefix + "query", config.query_width(), width);
-    layer.key = find_linear(prefix + "key", config.key_width(), width);
-    layer.value = find_linear(prefix + "value", config.key_width(), width);
+    layer.attention_norm = loader.norm(prefix + "attention_norm", width);
+    layer.query = loader.linear(prefix + "query", config.query_width(), width);
+    layer.key = loader.linear(prefix + "key", config.key_width(), width);
+    layer.value = loader.linear(prefix + "value", config.key_width(), width);
     if (config.qk_norm) {
-      layer.query_norm = find_norm(prefix + "query_norm", config.head_dim);
-      layer.key_norm = find_norm(prefix + "key_norm", config.head_dim);
+      layer.query_norm = loader.norm(prefix + "query_norm", config.head_dim);
+      layer.key_norm = loader.norm(prefix + "key_norm", config.head_dim);
     }
-    layer.attention_output = find_linear(prefix + "attention_output", width, config.query_width());
-    layer.mlp_norm = find_norm(prefix + "mlp_norm", width);
-    if (config.gated) layer.gate = find_linear(prefix + "gate", config.mlp_width, width);
-    layer.up = find_linear(prefix + "up", config.mlp_width, width);
-    layer.down = find_linear(prefix + "down", width, config.mlp_width);
+    layer.attention_output = loader.linear(prefix + "attention_output", width, config.query_width());
+    layer.mlp_norm = loader.norm(prefix + "mlp_norm", width);
+    if (config.gated) layer.gate = loader.linear(prefix + "gate", config.mlp_width, width);
+    layer.up = loader.linear(prefix + "up", config.mlp_width, width);
+    layer.down = loader.linear(prefix + "down", width, config.mlp_width);
   }
 
-  if (config.final_norm) final_norm = find_norm("final_norm", width);
-  if (config.head_norm) head_norm = find_norm("head_norm", width);
+  if (config.final_norm) final_norm = loader.norm("final_norm", width);
+  if (config.head_norm) head_norm = loader.norm("head_norm", width);
   int inputs = width;
   for (const int outputs : config.head_widths) {
-    head.push_back(find_linear("head." + std::to_string(head.size()), outputs, inputs));
+    head.push_back(loader.linear("head." + std::to_string(head.size()), outputs, inputs));
     inputs = outputs;
   }
-  head.push_back(
-      {find_matrix(config.tied ? "token_embedding.weight" : "output.weight", config.outputs, inputs),
-       find_vector("output.bias", config.outputs)});
+  const Matrix output =
+      config.tied ? token_embedding : loader.matrix("output.weight", config.outputs, inputs);
+  head.push_back({output, loader.vector("output.bias", config.outputs), {}});
 }
 
-const Matrix& Model::find_matrix(const std::string& name, int outputs, int inputs) const {
-  const auto found = matrices.find(name);
-  if (found == matrices.end() || found->second.outputs() != outputs || found->second.inputs() != inputs) {
-    throw Refusal("expected a tensor ", name, " of shape (", outputs, ", ", inputs, ")");
+void Model::fold_last_attention(Loader& loader) {
+  const bool reads_one_node = config.pooling == Pooling::kLast || config.pooling == Pooling::kFirst;
+  const bool keys_are_linear = !config.rotary_dim && !config.qk_norm;
+  const bool heads_are_plain = config.kv_heads == config.heads && config.key_width() == config.width;
+  if (!reads_one_node || !keys_are_linear || !heads_are_plain || config.head_dim % kLanes) return;
+
+  const std::string prefix = "layers." + std::to_string(config.layers - 1) + ".";
+  zeros_.resize(config.width);
+  for (int first = 0; first < config.width; first += config.head_dim) {
+    const Matrix key = loader.part_of(prefix + "key.weight", first, config.head_dim, true);
+    const Matrix value = loader.part_of(prefix + "value.weight", first, config.head_dim, false);
+    folded_heads.push_back({{key, zeros_.data(), key}, {value, layers.back().value.bias + first, value}});
   }
-  return found->second;
 }
 
-const float* Model::find_vector(const std::string& name, int size) const {
-  const auto found = vectors.find(name);
-  if (found == vectors.end() || found->second.size != size) {
-    throw Refusal("expected a tensor ", name, " of shape (", size, ",)");
+void Model::link_weights() {
+  std::vector<Linear*> order;
+  for (Layer& layer : layers) {
+    order.insert(order.end(), {&layer.query, &layer.key, &layer.value, &layer.attention_output});
+    if (config.gated) order.push_back(&layer.gate);
+    order.insert(order.end(), {&layer.up, &layer.down});
   }
-  return found->second.padded.data();
-}
-
-Linear Model::find_linear(const std::string& name, int outputs, int inputs) const {
-  return {find_matrix(name + ".weight", outputs, inputs), find_vector(name + ".bias", outputs)};
-}
-
-Norm Model::find_norm(const std::string& name, int size) const {
-  return {find_vector(name + ".weight", size), find_vector(name + ".bias", size), size};
+  for (Linear& layer : head) order.push_back(&layer);
+  for (size_t i = 0; i < order.size(); ++i) {
+    const Matrix &own = order[i]->weight, &next = order[(i + 1) % order.size()]->weight;
+    order[i]->next = next.packed().type == own.packed().type ? next : own;
+  }
 }
 
 }  // namespace toyfast

@@ -14,6 +14,7 @@ namespace toyfast {
 struct Linear {
   Matrix weight;
   const float* bias = nullptr;
+  Matrix next;  // of the same type: the weights that a pass reads after these, or else these
 };
 
 struct Norm {
@@ -24,6 +25,13 @@ struct Norm {
 struct Layer {
   Norm attention_norm, query_norm, key_norm, mlp_norm;
   Linear query, key, value, attention_output, gate, up, down;
+};
+
+// A judge that reads one node of a row need not make the last layer's keys and values for all the others.
+// Its query goes backwards through the key weights, attends to the layer's inputs themselves, and their
+// weighted mean goes through the value weights. The key bias moves all scores alike, and so drops out.
+struct FoldedHead {
+  Linear transposed_key, value;
 };
 
 // A Config and its packed weights. Once loaded it is only read, so any number of calls may share it.
@@ -57,19 +65,20 @@ class Model {
   std::vector<Layer> layers;
   std::vector<Linear> head;  // the hidden layers, then the output
 
+  std::vector<FoldedHead> folded_heads;  // of the last layer, or none
+
   // Where few enough inputs are possible, a row for each: its embedding, query, key and value in the first
   // layer. Forward::tabulate_first_layer fills it.
   std::optional<Table> first_layer;
 
  private:
-  void pack(const Tensors& tensors, Interrupt& interrupt);
-  void connect();
-  const Matrix& find_matrix(const std::string& name, int outputs, int inputs) const;
-  const float* find_vector(const std::string& name, int size) const;
-  Linear find_linear(const std::string& name, int outputs, int inputs) const;
-  Norm find_norm(const std::string& name, int size) const;
+  class Loader;
+  void connect(Loader& loader);
+  void fold_last_attention(Loader& loader);
+  void link_weights();
 
   Buffer memory_;
+  std::vector<float> zeros_;
   size_t weight_bytes_ = 0;
   bool is_small_ = false;
 };

@@ -27,9 +27,13 @@ class NodeStore {
   }
 
   Keep keep() const { return keep_; }
-  size_t node_stride() const { return keys_and_values_.stride(); }
-  float* keys(int layer, NodeId node) const { return keys_and_values_.row(layer * layer_rows_ + node); }
-  float* values(int layer, NodeId node) const { return keys(layer, node) + value_offset_; }
+  // A row for each node. Its values follow its keys.
+  RowSet keys(int layer, const NodeId* nodes = nullptr) const {
+    return {keys_and_values_.row(layer * layer_rows_), keys_and_values_.stride(), nodes};
+  }
+  RowSet values(int layer, const NodeId* nodes = nullptr) const {
+    return from_column(keys(layer, nodes), value_offset_);
+  }
   // With Keep::kFinalState, level 0 is the state after the final norm. Otherwise it is the layers passed.
   float* state(NodeId node, int level = 0) const { return states_.row(level * capacity_ + node); }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/dispatch.h"
+
 namespace toyfast {
 namespace {
 
@@ -9,51 +11,58 @@ namespace {
 constexpr size_t kMultiplyAddsPerPiece = 200'000;
 // With fewer rows than this, a product takes as long as reading its weights does.
 constexpr int kRowsToHideWeights = 6;
-// With small weights and this many rows each, threads take rows, which then stay in their own caches.
-constexpr size_t kRowsPerPiece = 18;
+// With this many rows each, threads take rows, which then stay in their own caches, and not outputs. Each
+// thread then reads all the weights, which takes more rows to hide if they come from memory.
+constexpr size_t kRowsPerPiece = 18, kRowsPerLargePiece = 60;
 // Threads take outputs in pairs of strips, the narrowest tile that runs at full speed.
 constexpr int kSplitStrips = 2;
 
 }  // namespace
 
 Operations::Operations(const Model& model, Team& team)
-    : model_(model), team_(team), scratch_(team.threads()) {}
+    : model_(model),
+      team_(team),
+      widen_once_(!model.is_small() && !widening_is_free()),
+      scratch_(team.threads()) {}
 
 size_t Operations::pieces_for(size_t multiply_adds) const {
   return std::clamp<size_t>(multiply_adds / kMultiplyAddsPerPiece, 1, team_.threads());
 }
 
-void Operations::multiply(const Table& input, int rows, std::initializer_list<Product> products) {
+void Operations::multiply(RowSet input, int rows, std::initializer_list<Product> products) {
   size_t weights = 0;
   for (const Product& product : products) {
     weights += size_t(product.linear.weight.inputs()) * product.linear.weight.outputs();
   }
   const size_t pieces = pieces_for(weights * std::max(rows, kRowsToHideWeights));
-  const bool by_rows = model_.is_small() && size_t(rows) >= kRowsPerPiece * pieces;
+  const size_t rows_per_piece = model_.is_small() ? kRowsPerPiece : kRowsPerLargePiece;
+  const bool by_rows = size_t(rows) >= rows_per_piece * pieces;
 
   team_.interrupt().check();
   team_.split(pieces, pieces, [&](size_t piece, size_t, int thread) {
     const auto cut = [&](int total, size_t index) { return int(total * index / pieces); };
     const int first_row = by_rows ? cut(rows, piece) : 0, end_row = by_rows ? cut(rows, piece + 1) : rows;
     float* scratch =
-        model_.is_small() ? nullptr : scratch_[thread].reserve(kMaxBlockInputs * kPanelStrips * kLanes);
+        widen_once_ ? scratch_[thread].reserve(kMaxBlockInputs * kPanelStrips * kLanes) : nullptr;
+    const auto slice_of = [&](const Matrix& matrix) {
+      const PackedWeights& packed = matrix.packed();
+      if (by_rows) return WeightSlice{packed, 0, packed.strips};
+      const int units = ceil_div(packed.strips, kSplitStrips);
+      return WeightSlice{packed, kSplitStrips * cut(units, piece),
+                         std::min(packed.strips, kSplitStrips * cut(units, piece + 1))};
+    };
     for (const Product& product : products) {
-      const PackedWeights& packed = product.linear.weight.packed();
-      const auto strip_at = [&](size_t index) {
-        return std::min(packed.strips, kSplitStrips * cut(ceil_div(packed.strips, kSplitStrips), index));
-      };
-      const Matmul job{.weights = packed,
+      const Matmul job{.weights = slice_of(product.linear.weight),
+                       .upcoming = slice_of(product.linear.next),
                        .bias = product.linear.bias,
-                       .input = input.row(first_row),
-                       .input_stride = input.stride(),
-                       .output = product.output.row(first_row),
-                       .output_stride = product.output.stride(),
+                       .input = row_of(input, first_row),
+                       .input_stride = input.stride,
+                       .output = from_row(product.output, first_row),
                        .rows = end_row - first_row,
                        .add_to_output = product.add_to_output,
                        .activation = product.activation,
                        .multiplier = product.multiplier ? product.multiplier->row(first_row) : nullptr};
-      model_.kernels.matmul(job, strip_at(by_rows ? 0 : piece), strip_at(by_rows ? pieces : piece + 1),
-                            scratch);
+      model_.kernels.matmul(job, scratch);
     }
   });
 }
@@ -85,20 +94,19 @@ void Operations::normalize_heads(const Norm& norm, float* heads, int count) cons
   model_.kernels.normalize(describe(norm, heads, heads, norm.size, count));
 }
 
-void Operations::attend(const AttentionPlan& plan, const NodeStore& store, int layer, const Table& queries,
+void Operations::attend(const AttentionPlan& plan, const Table& queries, RowSet keys, RowSet values,
                         const Table& output) {
-  const Config& config = model_.config;
   const Attention job{.tiles = plan.tiles.data(),
                       .paths = plan.paths.data(),
                       .queries = queries.row(0),
                       .output = output.row(0),
-                      .keys = store.keys(layer, 0),
-                      .values = store.values(layer, 0),
-                      .node_stride = store.node_stride(),
-                      .head_dim = config.head_dim,
-                      .scale = config.query_scale};
+                      .keys = keys.data,
+                      .values = values.data,
+                      .node_stride = keys.stride,
+                      .head_dim = plan.shape.head_dim,
+                      .scale = model_.config.query_scale};
   // Tiles differ in length, so there are more pieces than threads where there are tiles enough.
-  size_t pieces = pieces_for(plan.tile_keys * config.head_dim * 2 * kStreamingCost);
+  size_t pieces = pieces_for(plan.tile_keys * plan.shape.head_dim * 2 * kStreamingCost);
   if (pieces > 1) pieces *= std::clamp<size_t>(plan.tiles.size() / (pieces * 2 * kBatchTiles), 1, 8);
   team_.split(plan.tiles.size(), pieces, [&](size_t begin, size_t end, int thread) {
     float* scratch = scratch_[thread].reserve(size_t(kBatchTiles) * kTileQueries * plan.longest_path);

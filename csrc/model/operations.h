@@ -5,7 +5,6 @@
 
 #include "model/attention_plan.h"
 #include "model/model.h"
-#include "model/node_store.h"
 #include "support/team.h"
 
 namespace toyfast {
@@ -13,7 +12,7 @@ namespace toyfast {
 // output = activation(linear(input) [+ output]) [* multiplier]
 struct Product {
   const Linear& linear;
-  const Table& output;
+  RowSet output;
   Activation activation = Activation::kNone;
   bool add_to_output = false;
   const Table* multiplier = nullptr;
@@ -25,10 +24,10 @@ class Operations {
   Operations(const Model& model, Team& team);
 
   // A product's multiplier may be the output of an earlier one of the same width.
-  void multiply(const Table& input, int rows, std::initializer_list<Product> products);
+  void multiply(RowSet input, int rows, std::initializer_list<Product> products);
   void normalize(const Norm& norm, const Table& input, int rows, const Table& output);
   void normalize_heads(const Norm& norm, float* heads, int count) const;
-  void attend(const AttentionPlan& plan, const NodeStore& store, int layer, const Table& queries,
+  void attend(const AttentionPlan& plan, const Table& queries, RowSet keys, RowSet values,
               const Table& output);
 
   // Calls work(row) for each row. `floats` is about how many it touches for one.
@@ -48,6 +47,7 @@ class Operations {
 
   const Model& model_;
   Team& team_;
+  const bool widen_once_;
   std::vector<Buffer> scratch_;  // one for each thread
 };
 

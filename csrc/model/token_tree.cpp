@@ -18,26 +18,26 @@ Symbol Symbol::next(const Config& config, const Symbol* previous, int token, boo
   }
 }
 
-int TokenTree::shared_length(Sequence sequence, int first_read) const {
+int TokenTree::shared_length(Sequence sequence, Reads reads) const {
   const int limit = int(std::min(sequence.size(), trail_.size()));
   int length = 0;
   for (; length < limit; ++length) {
     const Node& node = nodes_[trail_[length]];
-    if (node.symbol != sequence[length] || (length >= first_read && !node.is_read)) break;
+    if (node.symbol != sequence[length] || (reads.contains(length) && !node.is_read)) break;
   }
   // In a bidirectional model every node depends on the whole sequence.
   const bool is_repeat = size_t(length) == sequence.size() && sequence.size() == trail_.size();
   return config_.causal || is_repeat ? length : 0;
 }
 
-NodeId TokenTree::insert(Sequence sequence, int first_read) {
-  const int shared = shared_length(sequence, first_read);
+NodeId TokenTree::insert(Sequence sequence, Reads reads) {
+  const int shared = shared_length(sequence, reads);
   const NodeId branch = shared ? trail_[shared - 1] : kNoNode;
   if (shared) hold(branch);
   if (!trail_.empty()) release(trail_.back());
   trail_.resize(shared);
   for (int depth = shared; depth < int(sequence.size()); ++depth) {
-    trail_.push_back(grow(depth ? trail_.back() : kNoNode, sequence[depth], depth >= first_read));
+    trail_.push_back(grow(depth ? trail_.back() : kNoNode, sequence[depth], reads.contains(depth)));
   }
   nodes_[trail_.back()].references += 2;  // the trail's hold and the caller's
   release(branch);

@@ -32,6 +32,12 @@ struct Node {
   bool is_read;    // whether anyone needs its output, and not only its keys and values
 };
 
+// The depths [begin, end) of a sequence whose outputs are read.
+struct Reads {
+  int begin, end;
+  bool contains(int depth) const { return begin <= depth && depth < end; }
+};
+
 // A prefix tree of bounded size. A node lives as long as someone holds it or one of its descendants; then its
 // id, and so its place in the NodeStore, is used again.
 class TokenTree {
@@ -39,13 +45,14 @@ class TokenTree {
   TokenTree(const Config& config, int capacity) : config_(config), capacity_(capacity) {}
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
+  bool is_causal() const { return config_.causal; }
   int room() const { return capacity_ - int(nodes_.size() - free_.size()); }
 
   // How many of a sequence's nodes `insert` would find in place.
-  int shared_length(Sequence sequence, int first_read) const;
-  // Adds a sequence whose outputs are read from `first_read` on, and returns its last node, held. It shares
+  int shared_length(Sequence sequence, Reads reads) const;
+  // Adds a sequence and returns its last node, held. It shares
   // nodes with the sequence inserted before it, so sequences should come in sorted order.
-  NodeId insert(Sequence sequence, int first_read);
+  NodeId insert(Sequence sequence, Reads reads);
   // Adds one node, which nobody holds yet.
   NodeId grow(NodeId parent, Symbol symbol, bool is_read);
 

@@ -15,8 +15,11 @@ constexpr size_t kMaxWaitingRows = 1024;
 
 // The part of a row that goes through the model, and the part of that whose outputs are read.
 struct Extent {
-  int length, first_read;
+  int length;
+  Reads reads;
 };
+
+Extent whole(Sequence row) { return {int(row.size()), {0, int(row.size())}}; }
 
 struct ComputedRow {
   size_t row;
@@ -59,8 +62,8 @@ void evaluate(const Model& model, const Rows& rows, Interrupt& interrupt, Keep k
       for (size_t i = range.first; i < range.second; ++i) {
         const size_t row = sorted.order[i];
         const Extent extent = extent_of(row);
-        if (extent.first_read >= extent.length) continue;
-        waiting.push_back({row, stream.tree.insert(rows[row].first(extent.length), extent.first_read)});
+        if (extent.reads.begin >= extent.reads.end) continue;
+        waiting.push_back({row, stream.tree.insert(rows[row].first(extent.length), extent.reads)});
         if (stream.tree.fresh().size() >= chunk || waiting.size() >= kMaxWaitingRows) flush();
       }
     }
@@ -75,7 +78,7 @@ void read_each_node(const Model& model, Stream& stream, std::span<const Computed
                     const std::function<Extent(size_t)>& extent_of, const Begin& begin, const Use& use) {
   std::vector<std::pair<NodeId, size_t>> reads;
   for (const auto [row, last] : computed) {
-    const int first_read = extent_of(row).first_read;
+    const int first_read = extent_of(row).reads.begin;
     for (NodeId id = last; id != kNoNode && stream.tree[id].depth >= first_read;
          id = stream.tree[id].parent) {
       reads.emplace_back(id, row);
@@ -126,7 +129,9 @@ void score(const Model& model, const Rows& rows, Interrupt& interrupt, float* sc
   if (config.pooling == Pooling::kNone) throw Refusal("expected a judge, got a language model");
   const auto extent_of = [&](size_t row) {
     const int length = int(rows[row].size());
-    return Extent{length, config.pooling == Pooling::kLast ? length - 1 : 0};
+    return Extent{
+        length,
+        {config.pooling == Pooling::kLast ? length - 1 : 0, config.pooling == Pooling::kFirst ? 1 : length}};
   };
   evaluate(model, rows, interrupt, Keep::kFinalState, extent_of, [&](Stream& stream, auto computed) {
     stream.forward.read_out(
@@ -150,7 +155,8 @@ void logprobs(const Model& model, const Rows& rows, Interrupt& interrupt, std::s
       throw Refusal("row ", row, ": the prompt is empty; expected at least one token");
   }
   const auto extent_of = [&](size_t row) {
-    return Extent{int(rows[row].size()) - 1, rows.prompt_length(row) - 1};
+    const int length = int(rows[row].size()) - 1;
+    return Extent{length, {rows.prompt_length(row) - 1, length}};
   };
   evaluate(model, rows, interrupt, Keep::kFinalState, extent_of, [&](Stream& stream, auto computed) {
     std::vector<Distribution> distributions(stream.team.threads(), {model.kernels, model.config.outputs});
@@ -167,7 +173,7 @@ void logprobs(const Model& model, const Rows& rows, Interrupt& interrupt, std::s
 void logits(const Model& model, const Rows& rows, Interrupt& interrupt, std::span<float* const> targets) {
   expect_language_model(model);
   const size_t outputs = model.config.outputs;
-  const auto extent_of = [&](size_t row) { return Extent{int(rows[row].size()), 0}; };
+  const auto extent_of = [&](size_t row) { return whole(rows[row]); };
   evaluate(model, rows, interrupt, Keep::kFinalState, extent_of, [&](Stream& stream, auto computed) {
     read_each_node(
         model, stream, computed, extent_of, [](const float*, int) {},
@@ -180,7 +186,7 @@ void logits(const Model& model, const Rows& rows, Interrupt& interrupt, std::spa
 void activations(const Model& model, const Rows& rows, Interrupt& interrupt,
                  std::span<float* const> targets) {
   const Config& config = model.config;
-  const auto extent_of = [&](size_t row) { return Extent{int(rows[row].size()), 0}; };
+  const auto extent_of = [&](size_t row) { return whole(rows[row]); };
   evaluate(model, rows, interrupt, Keep::kResidualStream, extent_of, [&](Stream& stream, auto computed) {
     for (const auto [row, last] : computed) {
       for (NodeId id = last; id != kNoNode; id = stream.tree[id].parent) {

@@ -103,10 +103,10 @@ class Decoder {
       Sample& sample = waiting_.front();
       const Sequence sequence = sequence_so_far(sample);
       const int length = int(sequence.size());
+      const Reads last{length - 1, length};
       promised += planned(sample);
-      if (!live_.empty() && promised + length - tree_.shared_length(sequence, length - 1) > tree_.room())
-        break;
-      sample.node = tree_.insert(sequence, length - 1);
+      if (!live_.empty() && promised + length - tree_.shared_length(sequence, last) > tree_.room()) break;
+      sample.node = tree_.insert(sequence, last);
       live_.push_back(sample);
     }
   }
@@ -226,7 +226,7 @@ std::vector<Completion> generate(const Model& model, const Rows& prompts, const 
   // Streams of their own need small weights, or batches large enough to hide the reading of large ones.
   const size_t side_by_side = std::min(options.sampling.is_greedy() ? distinct : samples, budget / longest);
   const int streams = side_by_side >= model.threads * (model.is_small() ? 2 : chunk / 2) ? model.threads : 1;
-  const size_t batch = std::min(2 * chunk, ceil_div(samples, streams));
+  const size_t batch = std::min(chunk, ceil_div(samples, streams));
   // The last sample can always finish, beside the path of the last prompt that was taken in.
   const size_t most_live = std::min(samples, batch + kMaxSharingDraws);
   const size_t needed = std::min(prompt_nodes + most_live * (new_tokens + 1), most_live * (longest + 1));

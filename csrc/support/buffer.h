@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "kernels/kernels.h"
+
 namespace toyfast {
 
 template <class Number>
@@ -43,10 +45,22 @@ class Table {
   void reserve(size_t rows) { buffer_.reserve(rows * stride_); }
   float* row(size_t index) const { return buffer_.data() + index * stride_; }
   size_t stride() const { return stride_; }
+  operator RowSet() const { return {row(0), stride_, nullptr}; }
 
  private:
   size_t stride_ = 0;
   Buffer buffer_;
 };
+
+inline float* row_of(RowSet rows, size_t index) {
+  return rows.data + (rows.places ? rows.places[index] : index) * rows.stride;
+}
+inline RowSet from_column(RowSet rows, size_t column) {
+  return {rows.data + column, rows.stride, rows.places};
+}
+inline RowSet from_row(RowSet rows, size_t first) {
+  return rows.places ? RowSet{rows.data, rows.stride, rows.places + first}
+                     : RowSet{row_of(rows, first), rows.stride, nullptr};
+}
 
 }  // namespace toyfast

@@ -1,6 +1,7 @@
 #include "support/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -85,13 +86,14 @@ void ThreadPool::GiveBack::operator()(ThreadPool* pool) const {
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {
   try {
-    for (int thread = 1; thread < threads; ++thread) std::thread(&ThreadPool::help, this, thread).detach();
+    for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back(&ThreadPool::help, this, thread);
   } catch (const std::system_error&) {
     // Any thread may claim any task, so the ones that the system allowed do all the work.
   }
 }
 
 void ThreadPool::run(int count, const Task& task, const std::function<void()>& while_waiting) {
+  keep_helpers_away();
   task_ = &task;
   count_ = count;
   unfinished_ = count;
@@ -112,6 +114,19 @@ void ThreadPool::run(int count, const Task& task, const std::function<void()>& w
     failed_ = false;
     std::rethrow_exception(std::exchange(error_, nullptr));
   }
+}
+
+// Linux often wakes a thread on the CPU of the one that woke it, above all in a virtual machine, and can take
+// longer than a whole call to move it. So helpers may use any of the caller's CPUs but the one it is on.
+void ThreadPool::keep_helpers_away() {
+#if defined(__linux__)
+  const int cpu = sched_getcpu();
+  cpu_set_t allowed;
+  if (cpu == std::exchange(callers_cpu_, cpu) || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
+  for (std::thread& helper : helpers_)
+    pthread_setaffinity_np(helper.native_handle(), sizeof allowed, &allowed);
+#endif
 }
 
 void ThreadPool::help(int thread) {

@@ -6,6 +6,8 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <thread>
+#include <vector>
 
 namespace toyfast {
 
@@ -39,12 +41,15 @@ class ThreadPool {
 
  private:
   explicit ThreadPool(int threads);
+  void keep_helpers_away();
   void help(int thread);
   void claim_tasks(int thread);
   void perform(int task, int thread);
   void wake_sleepers();
 
   const int threads_;
+  std::vector<std::thread> helpers_;
+  [[maybe_unused]] int callers_cpu_ = -1;
   // These three change only while no task is unfinished.
   const Task* task_ = nullptr;
   int count_ = 0;

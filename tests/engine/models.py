@@ -10,6 +10,8 @@ from toyfast.engine import ModelParts
 from toyfast.weights import BFLOAT16, from_float32
 
 ACTIVATIONS = ["relu", "gelu", "gelu_tanh", "silu", "tanh"]
+# A shape for which a judge that reads one token folds its last attention.
+FOLDED = {"width": 48, "heads": 3, "kv_heads": 3, "head_dim": 16, "rotary_dim": 0, "qk_norm": False}
 
 
 def plain_config(**changes):

@@ -8,7 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.engine.models import large_parts, load, plain_config, random_config, random_parts, random_rows
+from tests.engine.models import (
+    FOLDED,
+    large_parts,
+    load,
+    plain_config,
+    random_config,
+    random_parts,
+    random_rows,
+)
 from toyfast import _core
 
 SAMPLING = {"max_new_tokens": 7, "temperature": 0.9, "top_p": 0.95, "n": 3, "stop": [1], "logprobs": True}
@@ -50,7 +58,9 @@ def test_one_prompt_among_others(others, threads):
     assert results(load(parts, threads), rows)[1] == results(load(parts, 1), rows[1:2])[0]
 
 
-@pytest.mark.parametrize("changes", [{}, {"pooling": "first", "causal": False}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"pooling": "first", "causal": False}, FOLDED | {"pooling": "last", "mlp_width": 11_000}]
+)
 def test_threads_that_share_a_matmul_change_no_bit(changes):
     parts = large_parts(**changes)
     rows, alone = distinct_rows(parts.config, 12, longest=30), load(parts, 1)

@@ -6,6 +6,7 @@ from scipy.stats import chisquare
 
 from tests.engine.models import (
     ACTIVATIONS,
+    FOLDED,
     large_parts,
     load,
     plain_config,
@@ -51,6 +52,12 @@ def test_random_judges_match(isa, seed):
     config = random_config(seed, judge=True)
     prompts, responses = random_rows(config, 10, seed), random_rows(config, 9, seed + 1)
     check_judge(random_parts(config, seed, DTYPES[seed % 3]), prompts, [*responses, []])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_judges_whose_last_attention_is_folded_match(isa, seed):
+    config = random_config(seed, judge=True, **FOLDED, pooling=["first", "last"][seed % 2])
+    check_judge(random_parts(config, seed), random_rows(config, 10, seed), random_rows(config, 10, seed + 1))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
