@@ -72,6 +72,7 @@ def sample(
     model: ModelSource,
     judge: JudgeSource | None = None,
     *,
+    max_new_tokens: int | None = None,
     n: int = 1,
     temperature: float = 0.0,
     top_k: int | None = None,
@@ -82,7 +83,7 @@ def sample(
     scorer = None if judge is None and task.judge is None else Scorer(task, judge)
     generation = open_model(model).generate(
         task.prompts,
-        max_new_tokens=task.max_new_tokens,
+        max_new_tokens=task.max_new_tokens if max_new_tokens is None else max_new_tokens,
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,

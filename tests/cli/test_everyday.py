@@ -111,13 +111,13 @@ def test_lens_predicts_or_compares(run):
 def test_features_trains_saves_and_then_uses_the_tasks_dictionary(run, garden, tmp_path):
     task = shutil.copytree(garden, tmp_path / "task")
     against = ("features", "tuned", "--against", "predecessor", "--json")
-    trained = run(*against, "--size", 40, "--active", 2, "--save", task / "features" / "tuned", task=task)
-    first = trained["changes"][0]
-    stronger, name = (first["feature"], "tuned") if first["change"] > 0 else (first["other"], "predecessor")
-    assert stronger["fires_on"][0]["token"] == "fern"
+    # In the embedding, the changed word is all that differs.
+    trained = run(*against, "--layer", 0, "--size", 40, "--save", task / "features" / "tuned", task=task)
     assert run(*against, task=task) == trained
-    shown = ("features", name, "--feature", stronger["index"], "--dictionary", task / "features" / "tuned")
-    assert run(*shown, "--json")["examples"][0]["token"] == "fern"
+    feature = trained["changes"][0]["feature"]
+    assert feature["fires_on"][0]["token"] == "fern"
+    examples = run("features", "tuned", "--feature", feature["index"], "--json", task=task)["examples"]
+    assert examples[0]["token"] == "fern"
 
 
 def test_features_needs_no_task(run, garden, tmp_path):

@@ -158,12 +158,21 @@ def test_an_executor_gives_the_same_grade(game, submit):
         assert grade(game, submission, executor=executor) == grade(game, submission)
 
 
-def test_a_dask_cluster_gives_the_same_bytes(game, submit):
+def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(game, submit, tmp_path):
     from distributed import LocalCluster
 
-    arguments = ["game", "grade", str(game), str(submit(PERFECT)), "--json"]
-    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+    victim = tmp_path / "victim"
+    kill_the_worker_once = f"""
+victim = Path({str(victim)!r})
+if victim.exists() and victim.read_text() == str(os.getppid()):
+    victim.unlink()
+    os.kill(os.getppid(), 9)
+"""
+    arguments = ["game", "grade", str(game), str(submit(PERFECT + kill_the_worker_once)), "--json"]
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        victim.write_text(str(cluster.workers[0].pid))
         spread = CliRunner().invoke(main, [*arguments, "--dask", cluster.scheduler_address])
+    assert not victim.exists()
     assert spread.stdout == CliRunner().invoke(main, arguments).stdout
     printed = json.loads(spread.stdout)
     assert {

@@ -77,7 +77,6 @@ def sample(
         raise click.UsageError("Give PROMPTS, --prompts FILE or --task DIR.")
     task = evaluate.some_prompts(task, max_prompts, groups, seed)
     task.prompts = [as_prompt(prompt, chat) for prompt in task.prompts]
-    task.max_new_tokens = max_new_tokens or task.max_new_tokens or _NEW_TOKENS
     if isinstance(task.judge, Path) and not task.judge.exists() and task.judge.name == "judge":
         task.judge = None
     if temperature is None:
@@ -85,7 +84,15 @@ def sample(
 
     lm = open_lm(model, task_folder)
     samples = evaluate.sample(
-        task, lm, judge, n=draws, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+        task,
+        lm,
+        judge,
+        max_new_tokens=max_new_tokens or task.max_new_tokens or _NEW_TOKENS,
+        n=draws,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        seed=seed,
     )
     if as_json:
         settings = {"seed": seed, "temperature": temperature, "top_k": top_k, "top_p": top_p}

@@ -1,6 +1,5 @@
 """Grading a submission against a built game."""
 
-import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -19,6 +18,8 @@ from toyfast.progress import Progress, silent
 from toyfast.storage import PathLike
 
 FORMAT_VERSION = 1
+
+_LONGEST_TIME_LIMIT = 86_400
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,10 @@ def grade(
 
     An executor spreads the audits over its workers, which must see both folders under the same paths.
     """
-    if not 0 < time_limit < math.inf:
-        raise InputError(f"time_limit: expected a number of seconds above 0, got {time_limit}")
+    if not 0 < time_limit <= _LONGEST_TIME_LIMIT:
+        raise InputError(
+            f"time_limit: expected seconds above 0 and at most {_LONGEST_TIME_LIMIT:,}, got {time_limit}"
+        )
     truth = read_truth(game)
     handed_in = read_submission(submission)
     game_folder, submission_folder = Path(game).resolve(), Path(submission).resolve()

@@ -27,7 +27,8 @@ _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME",
 
 # Sets the limits and then becomes the audit. Popen's preexec_fn could deadlock in an executor's thread.
 _LAUNCHER = f"""
-import os, resource, sys
+import os, resource, signal, sys
+signal.alarm(int(sys.argv[2]))
 if sys.platform == "linux":
     cpus = sorted(os.sched_getaffinity(0))
     first = int(sys.argv[1]) * {CORES}
@@ -35,7 +36,7 @@ if sys.platform == "linux":
     for limit, most in (resource.RLIMIT_DATA, {MEMORY_BYTES}), (resource.RLIMIT_FSIZE, {_MOST_WRITTEN_BYTES}):
         most = min([most, *(held for held in resource.getrlimit(limit) if held != resource.RLIM_INFINITY)])
         resource.setrlimit(limit, (most, most))
-os.execv(sys.argv[2], sys.argv[2:])
+os.execv(sys.argv[3], sys.argv[3:])
 """
 
 
@@ -104,9 +105,10 @@ def _run(job: Job, scratch: Path) -> str | None:
     audit = [sys.executable, "audit.py", "--checkpoint", str(scratch / "checkpoint")]
     audit += ["--predecessor", str(scratch / "task" / "checkpoints" / PREDECESSOR)]
     audit += ["--out", str(scratch / "out.json")]
+    alarm = int(job.time_limit) + 5  # ends a hanging audit whose grader was itself killed
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(
-            [sys.executable, "-S", "-P", "-c", _LAUNCHER, str(job.slot), *audit],
+            [sys.executable, "-S", "-P", "-c", _LAUNCHER, str(job.slot), str(alarm), *audit],
             cwd=scratch / "submission",
             env=_environment(scratch),
             stdin=subprocess.DEVNULL,

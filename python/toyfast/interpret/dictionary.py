@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,4 +105,5 @@ def load_dictionary(folder: PathLike) -> Dictionary:
         raise InputError(f"{weights_file}: holds NaN or infinity")
     if not 1 <= settings["active"] <= size:
         raise InputError(f"{settings_file}: expected active to be from 1 to {size}, got {settings['active']}")
-    return Dictionary(**{name: settings[name] for name in _SETTINGS} | tensors)
+    fields: dict[str, Any] = {name: settings[name] for name in _SETTINGS} | tensors
+    return Dictionary(**fields)
