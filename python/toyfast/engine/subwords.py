@@ -155,7 +155,8 @@ class Subwords:
             pair = self.backend.post_process(*sequences)
             first, second = map(pair.ids.index, marks)
         ids, types = tuple(pair.ids), pair.type_ids
-        cut = next((index for index in range(first + 1, second) if types[index]), second)
+        # Where no token type marks the second sequence, the prompt keeps one separator, as it does alone.
+        cut = types.index(1, first + 1) if 1 in types[first + 1 : second + 1] else min(first + 2, second)
         return AddedTokens(ids[:first], ids[first + 1 : cut], ids[cut:second], ids[second + 1 :])
 
     def _encode_apart(

@@ -29,6 +29,7 @@ class Family:
         str, ...
     ] = ()  # starts of tensor names that a judge made from a base model leaves behind
     tokenizer_class: str | None = None  # when the folder names none
+    token_types: bool = False  # whether a response has a token type of its own, when no tokenizer says
     rotary: Literal["whole", "partial"] | None = None
     positions_follow_padding: bool = False  # the first position is pad_token_id + 1
     aliases: Mapping[str, str] = field(default_factory=dict)  # another name of a setting: its usual name
@@ -227,6 +228,7 @@ BERT = Family(
     judge_head={"head.0": Module("pooler.dense"), "output": Module("classifier")},
     other_heads=("cls.",),
     tokenizer_class="BertTokenizer",
+    token_types=True,
 )
 
 ROBERTA = replace(
@@ -237,6 +239,7 @@ ROBERTA = replace(
     judge_head={"head.0": Module("classifier.dense"), "output": Module("classifier.out_proj")},
     other_heads=("lm_head.", "pooler."),
     tokenizer_class="RobertaTokenizer",
+    token_types=False,
 )
 
 DISTILBERT = Family(

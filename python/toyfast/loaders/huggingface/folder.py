@@ -73,7 +73,7 @@ def read_huggingface(folder: Path) -> ModelParts:
     saved = read_tokenizer(folder, settings, family.tokenizer_class)
     if saved is None and base != folder:
         saved = read_tokenizer(base, settings, family.tokenizer_class)
-    token_types = family.prefix == "bert" if saved is None else saved.token_types
+    token_types = family.token_types if saved is None else saved.token_types
     with blaming(origin):
         weights = map_tensors(architecture, tensors, token_types)
     parts = ModelParts(

@@ -47,7 +47,8 @@ def _from_vocabulary(files: Mapping[str, str], special: Mapping[str, str]) -> An
         vocabulary = {token: index for index, token in enumerate(_lines(files["vocab.txt"]))}
         return Tokenizer(models.WordPiece(vocabulary, unk_token=special.get("unk_token", "[UNK]")))
     lines = [line for line in _lines(files["merges.txt"]) if line and not line.startswith("#version")]
-    return Tokenizer(models.BPE(json.loads(files["vocab.json"]), [tuple(line.split(" ")) for line in lines]))
+    merges = [(left, right) for left, right in (line.split(" ") for line in lines)]
+    return Tokenizer(models.BPE(json.loads(files["vocab.json"]), merges))
 
 
 def _lines(text: str) -> list[str]:

@@ -39,7 +39,7 @@ def read_rotary(settings: Settings, head_dim: int, context: int, partial: bool) 
 
     # transformers rounds to float32 at each of these steps, and a position multiplies the difference.
     exponents = np.arange(0, dimensions, 2, dtype=np.float32) / np.float32(dimensions)
-    frequencies = 1 / (base ** exponents.astype(np.float64)).astype(np.float32)
+    frequencies: Frequencies = np.reciprocal((base ** exponents.astype(np.float64)).astype(np.float32))
     trained = positive({**rope, **settings}, "original_max_position_embeddings", context)
     with np.errstate(all="ignore"):  # the core refuses frequencies that are not finite
         if kind == "linear":
@@ -54,7 +54,7 @@ def read_rotary(settings: Settings, head_dim: int, context: int, partial: bool) 
 def _slowed(frequencies: Frequencies, factor: float, shares: NDArray[np.floating]) -> Frequencies:
     """Each frequency moved by its share, clipped to 0..1, of the way to frequency / factor."""
     clipped = np.clip(shares, 0, 1)
-    return (frequencies / factor * clipped + frequencies * (1 - clipped)).astype(np.float32)
+    return np.asarray(frequencies / factor * clipped + frequencies * (1 - clipped), np.float32)
 
 
 def _llama3(frequencies: Frequencies, rope: Settings, trained: float) -> Rotary:
