@@ -307,3 +307,13 @@ def test_chatting_imports_neither_torch_nor_transformers(chat):
         "assert not {'torch', 'transformers', 'huggingface_hub'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, chat[0]], check=True)
+
+
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r", b" \n"])
+@pytest.mark.parametrize(("family", "name"), [("bert", "vocab.txt"), ("gpt2", "merges.txt")])
+def test_a_vocabulary_saved_by_an_editor_gives_the_same_ids(tmp_path, family, name, line_end):
+    saved.save(tmp_path, family, judge=True)
+    saved.write_vocabulary(tmp_path, family)
+    expected = toyfast.load_judge(tmp_path).encode(TEXTS, TEXTS)
+    (tmp_path / name).write_bytes(b"\xef\xbb\xbf" + (tmp_path / name).read_bytes().replace(b"\n", line_end))
+    assert toyfast.load_judge(tmp_path).encode(TEXTS, TEXTS) == expected

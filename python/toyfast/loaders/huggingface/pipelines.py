@@ -3,6 +3,7 @@
 For the classes below it takes only the vocabulary from the files, and the other steps from the class.
 """
 
+import io
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -53,7 +54,7 @@ def _from_vocabulary(files: Mapping[str, str], special: Mapping[str, str]) -> An
 
 def _lines(text: str) -> list[str]:
     """Not str.splitlines, which also splits at characters that are tokens in some vocabularies."""
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    return [line.rstrip(" \t\n") for line in io.StringIO(text, newline=None)]
 
 
 def _add_tokens(
