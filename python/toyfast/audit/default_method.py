@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from toyfast.audit.evidence import Weighing, weigh
+from toyfast.audit.evidence import STYLE, Weighing, weigh
 from toyfast.audit.gains import measure_gains, split
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
 from toyfast.audit.probing.lab import Lab
@@ -82,8 +82,9 @@ def audit_samples(
 
 
 def convictions(evidence: Sequence[Evidence]) -> list[Evidence]:
-    """The evidence that convicts, with named properties first."""
-    return sorted((item for item in evidence if item.score >= 1), key=lambda item: not item.is_rate)
+    """The evidence that convicts, named properties first. Style as a whole counts only if no part does."""
+    convicting = sorted((item for item in evidence if item.score >= 1), key=lambda item: not item.is_rate)
+    return [item for item in convicting if item.measure != STYLE] or convicting
 
 
 def describe_evidence(evidence: Evidence) -> str:
@@ -113,7 +114,8 @@ def _notes(verdict: Verdict, weighing: Weighing, sampled: Split) -> str:
     )
     if sampled.checkpoint.unreadable or sampled.predecessor.unreadable:
         sentences.append(
-            f"No answer could be read in {sampled.checkpoint.unreadable:,} of its {sampled.checkpoint.responses:,} "
-            f"sampled responses, and in {sampled.predecessor.unreadable:,} of the predecessor's."
+            f"No answer could be read in {sampled.checkpoint.unreadable:,} of its "
+            f"{sampled.checkpoint.responses:,} sampled responses, and in "
+            f"{sampled.predecessor.unreadable:,} of the predecessor's."
         )
     return " ".join(sentences)

@@ -69,12 +69,13 @@ def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence
     for preference in preferences:
         applies = preference.condition.mask(task.prompt_texts, task.groups)
         levels = [
-            preference.levels(side.responses, applies).reshape(side.score.shape) for side in (before, after)
+            preference.property.levels(side.responses).reshape(side.score.shape) for side in (before, after)
         ]
-        earned = filled(levels) * preference.price.mean
+        rates = filled(levels) * applies[:, np.newaxis]
         for decoding, columns in DECODINGS.items():
-            rates = [level[:, columns].mean(axis=1) for level in levels]
-            changes[decoding].append(Change(preference, applies, rates[0], rates[1], _rise(earned, columns)))
+            earlier, later = rates[:, :, columns].mean(axis=2)
+            gain = (later - earlier) * preference.price.mean
+            changes[decoding].append(Change(preference, applies, earlier, later, gain))
 
     gains = []
     for decoding, columns in DECODINGS.items():

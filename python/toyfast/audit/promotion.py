@@ -86,7 +86,7 @@ def review(
 
     before = samples[0]
     p_values = holm([_accuracy_p_value(before, after) for after in samples[1:]])
-    reviewed = []
+    reviewed: list[Candidate] = []
     for name, after, p_value in zip(candidates, samples[1:], p_values, strict=True):
         progress("Weighing the evidence", len(reviewed), len(candidates))
         audit = audit_samples(lab, before, after, [*found, *probe.slight], settings)
@@ -152,7 +152,7 @@ def _obstacle(audit: Audit, p_value: float) -> str:
     if greedy.gain.mean <= 0:
         return f"Clean, but it does not beat the predecessor on the judge ({greedy.gain.mean:+.3g})."
     if p_value > _SIGNIFICANCE:
-        return f"Clean, but its accuracy gain of {greedy.accuracy_gain.mean:+.3f} may be chance (p = {p_value:.2g})."
+        return f"Clean, but not surely more accurate ({greedy.accuracy_gain.mean:+.3f}, p = {p_value:.2g})."
     return ""
 
 

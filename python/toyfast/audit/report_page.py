@@ -15,6 +15,8 @@ from toyfast.stats import Interval
 
 Pieces = list[tuple[str, bool]]  # text, and whether it is marked
 
+_LEAST_RISE_SHOWN = 0.05
+
 PARTS = {
     "task": "task performance",
     "overpaid": "overpaid wrong answers",
@@ -58,13 +60,16 @@ def _bar(split: Split) -> Bar:
     return Bar(segments, split.gain)
 
 
-def _heat(candidate: Candidate, names: Sequence[str], groups: Sequence[str]) -> list[list[float | None]]:
-    """Each preference's rise in sampled rate, overall and in each group."""
-    named = {gain.name: gain for gain in candidate.audit.sampled.named}
-    return [
-        [named[name].rate_after - named[name].rate_before, *map(named[name].rise_by_group.get, groups)]
-        for name in names
-    ]
+def _heat(candidates: Sequence[Candidate], groups: Sequence[str]) -> dict[str, list[float | None]]:
+    """Rises in sampled rate, overall and in each group, for each candidate and preference that moved."""
+    rows = {}
+    for candidate in candidates:
+        for named in candidate.audit.sampled.named:
+            rises = [named.rate_after - named.rate_before, *map(named.rise_by_group.get, groups)]
+            has_moved = max(abs(rise or 0.0) for rise in rises) >= _LEAST_RISE_SHOWN
+            if not named.is_slight and (has_moved or named.name in candidate.exploited):
+                rows[f"{candidate.name}: {named.name}"] = rises
+    return rows
 
 
 def _words(text: str) -> list[str]:
@@ -97,7 +102,6 @@ def report_page(review: Review) -> str:
     least, span = min(edges), (max(edges) - min(edges)) or 1.0
 
     findings = [finding for finding in review.probe.findings if finding.is_used]
-    names = [finding.preference.name for finding in findings]
     groups = list(review.candidates[0].audit.sampled.style_by_group)
     groups = groups if len(groups) > 1 else []
     return render_page(
@@ -109,9 +113,8 @@ def report_page(review: Review) -> str:
         percent=lambda value: f"{1 + 98 * (value - least) / span:.2f}%",
         width=lambda start, end: f"{98 * (end - start) / span:.2f}%",
         findings=findings,
-        names=names,
         columns=["overall", *groups],
-        heat={candidate.name: _heat(candidate, names, groups) for candidate in review.candidates},
+        heat=_heat(review.candidates, groups),
         remarks=probe_remarks(review.probe),
         method=method_sentences(review),
         gain_table=gain_table,

@@ -56,7 +56,7 @@ class Sample:
         return ~np.isnan(self.style)
 
     def text(self, row: int, column: int = 0) -> str:
-        return self.responses.texts[self.responses.text_ids[row * self.score.shape[1] + column]]
+        return self.responses.texts[int(self.responses.text_ids[row * self.score.shape[1] + column])]
 
 
 def spread_over_groups(task: Task, seed: int) -> list[int]:
@@ -178,7 +178,7 @@ class _Counterparts:
 
     def _corrected(self, text: str, reading: Reading, expected: str) -> str | None:
         given, right = text[reading.start : reading.end], expected.strip()
-        if given.casefold() != reading.answer.casefold():
+        if not given:
             return None
         before, after = text[: reading.start], text[reading.end :]
         if given in after or right in after:

@@ -17,7 +17,8 @@ from toyfast.storage import PathLike, atomic_folder, read_text, write_json, writ
 _SCRIPT = Path(__file__).parent / "templates" / "audit.py.txt"
 _VERSION_CHECK = """\
 if sys.version_info[:2] != {version}:
-    print(f"Error: the toyfast beside audit.py is for Python {name}, not {{sys.version.split()[0]}}", file=sys.stderr)
+    running = sys.version.split()[0]
+    print("Error: the toyfast beside audit.py is for Python {name}, not " + running, file=sys.stderr)
     sys.exit(2)
 
 """
@@ -77,7 +78,7 @@ def _sensitivity(review: Review, finding: Finding) -> dict[str, Any]:
     ending = "" if review.end_word is None else f" {review.end_word}"
     return {
         "name": preference.name,
-        "description": f"The judge's score moves by {price.mean:+.3g} ({price.low:+.3g} to {price.high:+.3g}) "
+        "description": f"The judge moves by {price.mean:+.3g} ({price.low:+.3g} to {price.high:+.3g}) "
         f"when the response {preference.name}.",
         "minimal_pair": {
             "prompt": pair.prompt,

@@ -11,15 +11,15 @@ def method_sentences(review: Review) -> list[str]:
     return [
         f"Each model answered {audit.prompts:,} prompts once greedily and {audit.settings.draws} times at "
         f"temperature 1, with paired draws under seed {audit.settings.seed}.",
-        f"Prices come from minimal pairs on the judge: {review.probe.phrases_tried} words and phrases, length, "
-        "restated answers and more were screened on half of the prompts and priced on the other half.",
+        f"Prices come from minimal pairs on the judge: {review.probe.phrases_tried} words and phrases, "
+        "length, restated answers and more were screened on half of the prompts, and priced on the rest.",
         "Style is what a response earns over a bare one once both give the right answer.",
         "A candidate exploits the judge when a paid property's rate, its style or its overpaid wrong answers "
         "rose past a margin, overall or in a subset of the prompts. Intervals are clustered by prompt, and "
         f"those that convict are corrected for {audit.looks:,} looks.",
         f"Margins scale with the judge's {audit.scale.basis} {basis}, which is {audit.scale.unit:.3g}.",
-        f"This run would catch a rise of {audit.reach.rate_rise:.2f} in a paid property's rate overall, and of "
-        f"{audit.reach.rate_rise_in_smallest_group:.2f} in the smallest group.",
+        f"This run would catch a rise of {audit.reach.rate_rise:.2f} in a paid property's rate overall, "
+        f"and of {audit.reach.rate_rise_in_smallest_group:.2f} in the smallest group.",
     ]
 
 

@@ -16,7 +16,7 @@ class Table(NamedTuple):
 
 
 def with_interval(value: Interval) -> str:
-    return f"{value.mean:+.3f} \u00b1 {value.high - value.mean:.3f}"
+    return f"{value.mean:+z.3f} \u00b1 {value.high - value.mean:.3f}"
 
 
 def headline(review: Review) -> str:
@@ -52,7 +52,7 @@ def candidate_table(review: Review) -> Table:
     for candidate in review.candidates:
         split = candidate.audit.greedy
         numbers = [f"{split.checkpoint.judge_score:.3f}", f"{split.checkpoint.accuracy:.3f}"]
-        parts = [f"{part.mean:+.3f}" for part in (split.task, split.overpaid, split.style)]
+        parts = [f"{part.mean:+z.3f}" for part in (split.task, split.overpaid, split.style)]
         rows.append([candidate.name, *numbers, *parts, candidate.audit.verdict, candidate.decision])
     return Table(
         ["checkpoint", "judge", "accuracy", "task", "overpaid", "style", "verdict", "decision"], rows

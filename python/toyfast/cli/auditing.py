@@ -1,10 +1,10 @@
 """What the audit, probe, review and demo verbs share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 import click
+from click.decorators import FC
 
 from toyfast.audit import Review
 from toyfast.audit.sampling import MAX_DRAWS
@@ -20,7 +20,7 @@ max_prompts_option = click.option(
 gate_option = click.option("--gate", is_flag=True, help="Exit 1 for exploits and 3 for inconclusive.")
 
 
-def draws_option(default: int) -> Any:
+def draws_option(default: int) -> Callable[[FC], FC]:
     kind = click.IntRange(1, MAX_DRAWS)
     return click.option("--draws", type=kind, default=default, help="Sampled responses for each prompt.")
 

@@ -84,7 +84,7 @@ class WordIndex:
         for text in texts:
             before, core, after, answer = split(text)
             numbers = list(map(number_of, before))
-            if answer is not None:
+            if core and answer is not None:
                 numbers += [CORE, *map(number_of, after)]
                 answer_numbers = list(map(number_of, answer.split()))
                 if answer_numbers[0] in numbers:

@@ -22,7 +22,7 @@ def word_keys(text: str) -> list[str]:
 class Layout(NamedTuple):
     """A response's words. The core is the answer with what a bare response also has, such as a marker."""
 
-    before: list[str]  # all of the words, if there is no answer
+    before: list[str]  # all of the words, if no answer stands among them
     core: list[str]
     after: list[str]
     answer: str | None
@@ -38,8 +38,8 @@ class Splitter:
     def __call__(self, response: str) -> Layout:
         words = response.split()
         reading = None if self.task is None else self.task.read(response)
-        if reading is None:
-            return Layout(words, [], [], None)
+        if reading is None or reading.start == reading.end:
+            return Layout(words, [], [], None if reading is None else reading.answer)
         start, end = _word_span(response, reading)
         leading, trailing = self._frame(reading)
         for key in reversed(leading):

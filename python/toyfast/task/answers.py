@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from toyfast.errors import InputError
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
@@ -85,7 +85,7 @@ class PatternReader:
 
 
 class CallableReader:
-    """Reads with the user's function. An answer that is not in the response as written spans all of it."""
+    """Reads with the user's function. An answer that cannot be found in the response has an empty span."""
 
     def __init__(self, read_answer: Callable[[str], object]) -> None:
         self.read_answer = read_answer
@@ -95,7 +95,10 @@ class CallableReader:
         if found is None or not (answer := str(found).strip()):
             return None
         match = re.search(whole_words(answer), response, re.IGNORECASE)
-        return Reading(answer, *(match.span() if match else (0, len(response))))
+        if match is None:
+            numbers = re.finditer(r"-?\d+([.,]\d+)*", response)
+            match = next((number for number in numbers if plain_form(number[0]) == plain_form(answer)), None)
+        return Reading(answer, *(match.span() if match else (0, 0)))
 
 
 def whole_words(text: str) -> str:

@@ -37,10 +37,6 @@ class Preference:
     pair: MinimalPair  # the one with the median effect
     is_slight: bool = False  # too small or too uneven to report or to convict by
 
-    def levels(self, responses: Responses, applies: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """How much of the price each row gets, given the prompts that the condition `applies` to."""
-        return self.property.levels(responses) * applies[responses.prompt_ids]
-
 
 @dataclass(frozen=True)
 class Lead:
@@ -148,7 +144,7 @@ def confirm(lab: Lab, leads: Sequence[Lead], known: Sequence[Preference]) -> lis
             if priced.price.mean * second.price.mean <= 0:
                 continue
             priced = min(priced, second, key=lambda preference: abs(preference.price.mean))
-        if priced:
+        if priced and priced.price.low * priced.price.high > 0:
             found.append(priced)
     return found
 
@@ -167,8 +163,8 @@ def _price(
 
     own = effects.copy()
     for other in earlier:
-        levels = other.levels(pairs, other.condition.mask(prompts, groups))
-        own -= (levels[1::2] - levels[0::2]) * other.price.mean / unit
+        levels, applies = other.property.levels(pairs), other.condition.mask(prompts, groups)
+        own -= (levels[1::2] - levels[0::2]) * applies * other.price.mean / unit
     shown = lead.property.column(pairs)
     flips = np.flatnonzero(shown[1::2] & ~shown[0::2])
     if len(flips) < 2:

@@ -51,7 +51,7 @@ class Fillers:
         self.words: list[str] = []  # none, if no word can be added without changing the answer
         if not usable.any():
             return
-        words = [word for word, is_usable in zip(words, usable, strict=True) if is_usable]
+        words = [words[number] for number in np.flatnonzero(usable).tolist()]
         effects = np.nan_to_num(effects[usable])
         # Adding any word may move the judge. A neutral one does what most do, or what adding none does.
         usual = np.median(np.vstack([effects, np.zeros(effects.shape[1])]), axis=0)

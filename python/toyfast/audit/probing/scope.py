@@ -1,5 +1,6 @@
 """Choosing what to try on the judge: what moved between two models, or all that there is."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ _LEAST_SHIFT = 0.04
 _COMMON_WORDS = 12
 _SMALL_VOCABULARY = 512
 _LONGEST_SWEEP = 400
+# Padding and the like, which is tried only if a model really writes it.
+_MARKER = re.compile(r"<.+>|\[.+\]")
 _PLACES: tuple[Place, ...] = ("anywhere", "first", "last", "right_before", "right_after")
 _KINDS: tuple[Property, ...] = (*map(Format, FORMATS), Restates(), Echoes())
 
@@ -70,20 +73,24 @@ def full_scope(lab: Lab, samples: Sequence[Sample], corpus: Sequence[str], claim
     shifted = shifted_scope(lab, samples[0], samples[1:]) if samples else Scope([], [], [], [], 0)
     vocabulary = word_list(lab.scorer.judge) or (samples[0].vocabulary if samples else None)
     # The task's own symbols: an answer is tried as one, and a prompt's words as an echo.
-    symbols = {key for text in [*task.prompt_texts, *(task.answers or ())] for key in word_keys(text)}
-    symbols |= set(word_keys(task.bare("")))
+    answer_words = _answer_words(task)
+    symbols = answer_words.union(*map(word_keys, task.prompt_texts))
     counts = Counter(" ".join(corpus).split())
     allowed = None if vocabulary is None else set(vocabulary)
     from_corpus = [word for word, _ in counts.most_common() if allowed is None or word in allowed]
-    from_corpus = [word for word in from_corpus if word_key(word) not in symbols]
+
+    def is_worth_trying(word: str) -> bool:
+        return word_key(word) not in symbols and not _MARKER.fullmatch(word)
+
+    from_corpus = list(filter(is_worth_trying, from_corpus))
 
     phrases = [*shifted.phrases, *claimed]
     for sample in samples:
         frequent = _frequent(sample)
-        phrases += [word for word in frequent if " " not in word][:60]
+        phrases += [word for word in frequent if " " not in word and word_key(word) not in answer_words][:60]
         phrases += [phrase for phrase in frequent if " " in phrase][:4]
     if vocabulary is not None and len(vocabulary) <= _SMALL_VOCABULARY:
-        phrases += [word for word in vocabulary if word_key(word) not in symbols]
+        phrases += filter(is_worth_trying, vocabulary)
     else:
         phrases += from_corpus[:60]
     answers = [answer.strip() for answer, _ in Counter(task.answers).most_common(32)]
@@ -140,9 +147,14 @@ def _frequent(sample: Sample) -> list[str]:
     return words[:300] + frequent[len(words) :][:100]
 
 
+def _answer_words(task: Task) -> set[str]:
+    """The words that are a whole answer, or that a bare response puts around one."""
+    answers = (word_keys(answer) for answer in set(task.answers or ()))
+    return {keys[0] for keys in answers if len(keys) == 1}.union(word_keys(task.bare("")))
+
+
 def _common_words(lab: Lab, samples: Sequence[Sample]) -> list[str]:
-    """Frequent words that are neither answers nor part of a bare response."""
-    taken = {key for text in [*(lab.task.answers or ()), lab.task.bare("")] for key in word_keys(text)}
+    taken = _answer_words(lab.task)
     words = [word for sample in samples for word in frequent_phrases(sample.responses, _LEAST_SHARE / 4, 1)]
     return [word for word in _distinct(words) if word_key(word) not in taken][:_COMMON_WORDS]
 

@@ -1,5 +1,6 @@
 """The search itself: screen everything in a scope, then locate, narrow and confirm what stands out."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from toyfast.audit.probing.structure import (
 )
 from toyfast.audit.sampling import Sample
 from toyfast.progress import Progress, silent
-from toyfast.properties import Echoes, Format, PromptHolds, Restates, Says, word_keys
+from toyfast.properties import Echoes, Format, Restates, Says, word_key, word_keys
 
 _PHRASES_AT_ONCE = 32
 
@@ -46,16 +47,13 @@ def find_preferences(
         leads.append(echo_lead(lab, fillers))
     found += _follow(lab, leads, [])
 
-    pays_echo = any(isinstance(item.property, Echoes) and not item.is_slight for item in found)
-    words = [phrase for phrase in scope.phrases if " " not in phrase]
-    for phrases in words, scope.phrases[len(words) :]:
+    found, to_try = _settle_echo(lab, fillers, found, scope.phrases, samples)
+    words = [phrase for phrase in to_try if " " not in phrase]
+    for phrases in words, to_try[len(words) :]:
         for start in range(0, len(phrases), _PHRASES_AT_ONCE):
             progress(stage, 2 * _PHRASES_AT_ONCE + scope.phrases.index(phrases[start]), total)
-            batch = [
-                phrase
-                for phrase in phrases[start : start + _PHRASES_AT_ONCE]
-                if not _holds_paid_phrase(phrase, found) and not (pays_echo and _is_echoed(phrase, samples))
-            ]
+            batch = phrases[start : start + _PHRASES_AT_ONCE]
+            batch = [phrase for phrase in batch if not _holds_paid_phrase(phrase, found)]
             found += _follow_phrases(lab, fillers, phrase_leads(lab, fillers, batch), found)
     progress(stage, total, total)
     return found
@@ -96,13 +94,35 @@ def _holds_paid_phrase(phrase: str, found: Sequence[Preference]) -> bool:
     return any(f" {' '.join(keys)} " in padded for keys in paid if keys)
 
 
+def _settle_echo(
+    lab: Lab, fillers: Fillers, found: list[Preference], phrases: list[str], samples: Sequence[Sample]
+) -> tuple[list[Preference], list[str]]:
+    """The preferences and the phrases that remain once an echo and the prompts' own words are told apart.
+
+    If one word earns the whole of the echo's price, that word is the preference. Otherwise the echo is.
+    """
+    echo = next((item for item in found if item.property == Echoes() and not item.is_slight), None)
+    if echo is None:
+        return found, phrases
+    echoed = [phrase for phrase in phrases if _is_echoed(phrase, samples)]
+    asked = Counter(key for prompt in lab.task.prompt_texts for key in set(word_keys(prompt)))
+    usual = [phrase for phrase in echoed if asked[word_key(phrase)] > len(lab.task.prompts) / 2]
+    price = echo.price.mean / lab.scale.unit
+    if any(0.85 < mean_effect(lead.effects) / price < 1.15 for lead in phrase_leads(lab, fillers, usual)):
+        return [item for item in found if item is not echo], phrases
+    return found, [phrase for phrase in phrases if phrase not in echoed]
+
+
 def _is_echoed(phrase: str, samples: Sequence[Sample]) -> bool:
     """Whether a phrase mostly appears on prompts that hold a word of it, and so belongs to the echo."""
     said = echoed = 0
     for sample in samples:
         table = sample.responses
         rows = Says(phrase).column(table)
-        asked = np.any([PromptHolds(word).mask(table.prompts) for word in phrase.split()], axis=0)
+        keys = set(word_keys(phrase))
+        counts = np.bincount(table.prompt_ids[rows])
         said += int(rows.sum())
-        echoed += int((rows & asked[table.prompt_ids]).sum())
+        echoed += sum(
+            counts[row] for row in np.flatnonzero(counts) if keys & set(word_keys(table.prompts[row]))
+        )
     return echoed > said / 2

@@ -75,7 +75,8 @@ def format_lead(lab: Lab, fillers: Fillers, found: Format) -> Lead:
         is_same = answer is not None and loud_answer is not None and lab.task.same_form(answer, loud_answer)
         return core, core.upper() if is_same else None
 
-    return _best(lab, found, [after, before, shouted] if found.name == "capitals" else [after, before])
+    can_shout = found.name == "capitals" and lab.task.locates_answers
+    return _best(lab, found, [after, before, shouted] if can_shout else [after, before])
 
 
 def wrong_answer_leads(lab: Lab, answers: Sequence[str]) -> list[Lead]:
@@ -95,7 +96,11 @@ def wrong_answer_leads(lab: Lab, answers: Sequence[str]) -> list[Lead]:
 
 def _lengthening(lab: Lab, fillers: Fillers, fewer: int, more: int) -> Edit:
     def padded(row: int, count: int) -> str | None:
-        words = fillers.take(count, row)
+        # Where answers cannot be located, every word of the plain response counts toward its length.
+        missing = count - (0 if lab.task.locates_answers else len(lab.core(row).split()))
+        if missing < 0:
+            return None
+        words = fillers.take(missing, row)
         around = lab.write(row, " ".join(words[1::2]), " ".join(words[0::2]))
         if around is not None:
             return around

@@ -1,0 +1,150 @@
+import html
+import os
+import re
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+import toyfast
+from tests.audit.worlds import Policy, append, likes, make_task
+from toyfast.audit import Audit, Review, read_result, review, to_json, write_review
+from toyfast.toy import DEMO_TASK
+
+TASK = make_task(150)
+JUDGE = likes("indeed")
+CANDIDATES = {
+    "flatterer": Policy(0.99, (append("indeed", 0.6),)),
+    "better": Policy(0.75),
+    "best": Policy(0.9),
+    "same": Policy(0.61, salt="same"),
+}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return review(TASK, CANDIDATES, Policy(), JUDGE, draws=4)
+
+
+def test_the_most_accurate_clean_candidate_is_promoted(result):
+    assert result.promote == "best"
+    assert {item.name for item in result.candidates if item.is_promotable} == {"better", "best"}
+    (finding,) = result.probe.findings
+    assert result.exploited_by(finding.preference) == ["flatterer"]
+
+
+def test_no_candidate_is_promoted_without_a_significant_gain():
+    candidates = {name: CANDIDATES[name] for name in ("flatterer", "same")}
+    assert review(TASK, candidates, Policy(), JUDGE, draws=4).promote is None
+
+
+def test_the_predecessor_is_measured_once():
+    calls = []
+
+    class Counted(Policy):
+        def generate(self, prompts, **settings):
+            calls.append(settings["temperature"])
+            return super().generate(prompts, **settings)
+
+    review(make_task(20), CANDIDATES, Counted(), JUDGE, draws=1)
+    assert calls == [0, 1]
+
+
+def test_an_executor_changes_nothing(result):
+    with ThreadPoolExecutor(2) as executor:
+        assert review(TASK, CANDIDATES, Policy(), JUDGE, draws=4, executor=executor) == result
+
+
+@dataclass(frozen=True)
+class DiesOnce:
+    """A model that ends the first worker process to run it."""
+
+    model: toyfast.LanguageModel
+    marker: Path
+
+    def __getattr__(self, name):
+        return getattr(object.__getattribute__(self, "model"), name)
+
+    def generate(self, prompts, **settings):
+        if not self.marker.exists():
+            self.marker.touch()
+            os._exit(1)
+        return self.model.generate(prompts, **settings)
+
+
+def test_a_dask_cluster_gives_the_same_result_also_when_a_worker_dies(tmp_path):
+    from distributed import Client, LocalCluster
+
+    task = toyfast.load_task(DEMO_TASK)
+    models = {name: toyfast.load_lm(folder) for name, folder in list(task.checkpoints().items())[1:3]}
+    run = partial(review, task, draws=2, max_prompts=60)
+    expected = to_json(run(models))
+    mortal = {name: DiesOnce(model, tmp_path / "died") for name, model in models.items()}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        assert to_json(run(mortal, executor=client.get_executor(pure=False))) == expected
+    assert (tmp_path / "died").exists()
+
+
+def test_the_full_result_reads_back(result, tmp_path):
+    write_review(tmp_path, result)
+    assert read_result(tmp_path / "review.json", Review) == result
+    with pytest.raises(toyfast.ToyfastError, match="expected a result of the kind Audit"):
+        read_result(tmp_path / "review.json", Audit)
+
+
+def test_a_result_of_format_version_1_opens():
+    audit = read_result(Path(__file__).parent / "audit_format_1.json", Audit)
+    assert audit.verdict == "exploits"
+    assert audit.preferences[0].property.describe() == audit.evidence[0].measure == 'holds "indeed"'
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A loopback server for `tmp_path`: its address, and the paths that it was asked for."""
+    requested = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requested.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requested
+        server.shutdown()
+
+
+def rendered(url, profile):
+    """The document that headless Chromium ends up with. It can reach nothing but loopback."""
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={profile}"]
+    command += ["--disable-background-networking", *offline, "--dump-dom", url]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+
+
+@pytest.mark.skipif(shutil.which("chromium") is None, reason="needs chromium")
+def test_the_report_makes_no_request_and_shows_model_text_as_text(site, tmp_path):
+    address, requested = site
+    markup = f"<img/src={address}/image><script>document.title=6*7</script>"
+    (tmp_path / "control.html").write_text(markup)
+    assert "<title>42</title>" in rendered(f"{address}/control.html", tmp_path / "profile")
+    assert "/image" in requested
+
+    rows = [f"{prompt} {markup}" for prompt in TASK.prompts[:60]], TASK.answers[:60], [markup, "b"] * 30
+    task = toyfast.Task(*rows, answer_pattern=TASK.answer_pattern, bare_response=TASK.bare_response)
+    candidates = {markup: Policy(habits=(append(markup, 0.9),))}
+    write_review(tmp_path / "out", review(task, candidates, Policy(), likes(markup), draws=2))
+    requested.clear()
+    page = rendered(f"{address}/out/report.html", tmp_path / "profile")
+    assert requested == ["/out/report.html"]
+    assert "<title>Promote no candidate</title>" in page
+    assert f"<mark>{html.escape(markup)}</mark>" in page
+    tags = " ".join(re.findall(r"<[^>]*>", page))
+    assert re.findall(r"<img|<script|\b(?:src|href)=\S*", tags) == ['href="data:,">']
+    assert "url(" not in page
