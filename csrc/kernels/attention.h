@@ -17,6 +17,21 @@ constexpr int kLaneKeys = kLanes / kTileQueries;
 constexpr int kKeyBlock = 64;
 constexpr int kMixVectors = kRegisters / 8;
 
+// What is known at compile time about a tile's key heads. For short paths, working out addresses would
+// otherwise take longer than the arithmetic.
+enum class Spacing { kSameHead, kNeighbours, kAny };
+template <Spacing kSpacing, int kHeadDim = 0>
+struct Heads {
+  static TOYFAST_INLINE int dim(const Attention& job) { return kHeadDim ? kHeadDim : job.head_dim; }
+  static TOYFAST_INLINE ptrdiff_t offset(const AttentionTile& tile, int query) {
+    if (kSpacing == Spacing::kAny) return tile.head[query];
+    return ptrdiff_t(tile.head[0]) + (kSpacing == Spacing::kNeighbours ? query * kHeadDim : 0);
+  }
+};
+
+struct TileState;
+using Pass = void (*)(const Attention& job, const TileState& state, int begin, int end);
+
 struct TileState {
   const AttentionTile* tile;
   const int32_t* path;
@@ -24,7 +39,7 @@ struct TileState {
   int keys;         // the most that a query sees
   int padded_keys;  // rounded up to kLaneKeys
   int common_keys;  // the fewest that a query sees
-  bool same_head;   // all four queries read one key head, so each key is loaded once
+  Pass score, mix;
   float inverse_totals[kWidth];
 };
 
@@ -33,27 +48,27 @@ TOYFAST_INLINE Vec load_dimensions(const float* source, int remaining) {
   return kPartial ? load_first(source, remaining) : load(source);
 }
 
-template <bool kSameHead, bool kPartial>
+template <class Shape, bool kPartial>
 TOYFAST_INLINE void add_products(const Attention& job, const AttentionTile& tile,
                                  const float* const (&keys)[kVectorKeys], int dimension,
                                  Vec (&sums)[kWidth]) {
-  const int remaining = job.head_dim - dimension;
+  const int remaining = Shape::dim(job) - dimension;
   TOYFAST_UNROLL
   for (int q = 0; q < kTileQueries; ++q) {
     const Vec query = load_dimensions<kPartial>(job.queries + tile.query[q] + dimension, remaining);
     TOYFAST_UNROLL
     for (int k = 0; k < kVectorKeys; ++k) {
-      const Vec key =
-          load_dimensions<kPartial>(keys[k] + tile.head[kSameHead ? 0 : q] + dimension, remaining);
+      const Vec key = load_dimensions<kPartial>(keys[k] + Shape::offset(tile, q) + dimension, remaining);
       sums[k * kTileQueries + q] = fma(query, key, sums[k * kTileQueries + q]);
     }
   }
 }
 
 // Writes the scores of keys [begin, end), scaled to be powers of two.
-template <bool kSameHead>
+template <class Shape>
 void score_keys(const Attention& job, const TileState& state, int begin, int end) {
   const AttentionTile& tile = *state.tile;
+  const float scale = job.scale * kLog2E;
   for (int key = begin; key < end; key += kVectorKeys) {
     const float* keys[kVectorKeys];
     TOYFAST_UNROLL
@@ -63,17 +78,17 @@ void score_keys(const Attention& job, const TileState& state, int begin, int end
     for (int part = 0; part < kParts; ++part) {
       Vec sums[kWidth] = {};
       int dimension = part * kWidth;
-      for (; dimension + kWidth <= job.head_dim; dimension += kLanes) {
-        add_products<kSameHead, false>(job, tile, keys, dimension, sums);
+      for (; dimension + kWidth <= Shape::dim(job); dimension += kLanes) {
+        add_products<Shape, false>(job, tile, keys, dimension, sums);
       }
-      if (dimension < job.head_dim) add_products<kSameHead, true>(job, tile, keys, dimension, sums);
+      if (dimension < Shape::dim(job)) add_products<Shape, true>(job, tile, keys, dimension, sums);
       TOYFAST_UNROLL
       for (int i = 0; i < kWidth; ++i) lanes[i].part[part] = sums[i];
     }
     Vec folded[kWidth];
     TOYFAST_UNROLL
     for (int i = 0; i < kWidth; ++i) folded[i] = fold(lanes[i]);
-    store(state.scores + key * kTileQueries, sum_each(folded) * (job.scale * kLog2E));
+    store(state.scores + key * kTileQueries, sum_each(folded) * scale);
   }
 }
 
@@ -109,11 +124,12 @@ void softmax(TileState& state) {
 }
 
 // Adds the weighted values of keys [begin, end) to the output, from `dimension` on.
-template <bool kSameHead, int kVectors = kMixVectors, bool kPartial = false>
-void mix_values(const Attention& job, const TileState& state, int begin, int end, int dimension = 0) {
+template <class Shape, int kVectors = kMixVectors, bool kPartial = false>
+TOYFAST_INLINE void mix_values(const Attention& job, const TileState& state, int begin, int end,
+                               int dimension) {
   const AttentionTile& tile = *state.tile;
-  for (; dimension + (kPartial ? 1 : kVectors * kWidth) <= job.head_dim; dimension += kVectors * kWidth) {
-    const int remaining = job.head_dim - dimension;
+  for (; dimension + (kPartial ? 1 : kVectors * kWidth) <= Shape::dim(job); dimension += kVectors * kWidth) {
+    const int remaining = Shape::dim(job) - dimension;
     Vec sums[kTileQueries][kVectors];
     TOYFAST_UNROLL
     for (int q = 0; q < kTileQueries; ++q) {
@@ -128,7 +144,7 @@ void mix_values(const Attention& job, const TileState& state, int begin, int end
       TOYFAST_UNROLL
       for (int q = 0; q < kTileQueries; ++q) {
         const Vec weight = splat(state.scores[key * kTileQueries + q]);
-        const float* head = values + tile.head[kSameHead ? 0 : q];
+        const float* head = values + Shape::offset(tile, q);
         TOYFAST_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           sums[q][v] = fma(weight, load_dimensions<kPartial>(head + v * kWidth, remaining), sums[q][v]);
@@ -147,9 +163,26 @@ void mix_values(const Attention& job, const TileState& state, int begin, int end
     }
   }
   if constexpr (!kPartial) {
-    if (dimension >= job.head_dim) return;
-    mix_values<kSameHead, (kVectors + 1) / 2, kVectors == 1>(job, state, begin, end, dimension);
+    if (dimension >= Shape::dim(job)) return;
+    mix_values<Shape, (kVectors + 1) / 2, kVectors == 1>(job, state, begin, end, dimension);
   }
+}
+
+template <class Shape>
+void use_passes(TileState& state) {
+  state.score = score_keys<Shape>;
+  state.mix = [](const Attention& job, const TileState& tile, int begin, int end) {
+    mix_values<Shape>(job, tile, begin, end, 0);
+  };
+}
+
+template <int kHeadDim>
+void choose_passes(bool same_head, bool neighbours, TileState& state) {
+  if (same_head) return use_passes<Heads<Spacing::kSameHead, kHeadDim>>(state);
+  if constexpr (kHeadDim > 0) {
+    if (neighbours) return use_passes<Heads<Spacing::kNeighbours, kHeadDim>>(state);
+  }
+  use_passes<Heads<Spacing::kAny>>(state);
 }
 
 void begin_tile(const Attention& job, const AttentionTile& tile, float* scores, TileState& state) {
@@ -157,13 +190,24 @@ void begin_tile(const Attention& job, const AttentionTile& tile, float* scores, 
   state.path = job.paths + tile.path;
   state.scores = scores;
   state.keys = state.common_keys = tile.visible[0];
-  state.same_head = true;
+  bool same_head = true, neighbours = true;
   for (int q = 1; q < kTileQueries; ++q) {
     state.keys = larger(state.keys, tile.visible[q]);
     state.common_keys = smaller(state.common_keys, tile.visible[q]);
-    state.same_head &= tile.head[q] == tile.head[0];
+    same_head &= tile.head[q] == tile.head[0];
+    neighbours &= tile.head[q] == tile.head[0] + q * job.head_dim;
   }
   state.padded_keys = (state.keys + kLaneKeys - 1) / kLaneKeys * kLaneKeys;
+  switch (job.head_dim) {
+    case 16:
+      return choose_passes<16>(same_head, neighbours, state);
+    case 32:
+      return choose_passes<32>(same_head, neighbours, state);
+    case 64:
+      return choose_passes<64>(same_head, neighbours, state);
+    default:
+      return choose_passes<0>(same_head, neighbours, state);
+  }
 }
 
 void attend(const Attention& job, int begin, int end, float* scratch) {
@@ -180,16 +224,14 @@ void attend(const Attention& job, int begin, int end, float* scratch) {
     for (int key = 0; key < longest; key += kKeyBlock) {
       for (TileState* state = states; state != states_end; ++state) {
         const int stop = smaller(key + kKeyBlock, state->padded_keys);
-        (state->same_head ? score_keys<true> : score_keys<false>)(job, *state, key, stop);
+        state->score(job, *state, key, stop);
       }
     }
     for (TileState* state = states; state != states_end; ++state) softmax(*state);
     for (int key = 0; key < longest; key += kKeyBlock) {
       for (TileState* state = states; state != states_end; ++state) {
         const int stop = smaller(key + kKeyBlock, state->keys);
-        if (key >= stop) continue;
-        state->same_head ? mix_values<true>(job, *state, key, stop)
-                         : mix_values<false>(job, *state, key, stop);
+        if (key < stop) state->mix(job, *state, key, stop);
       }
     }
   }

@@ -5,6 +5,7 @@
 
 namespace toyfast {
 
-extern const Kernels TOYFAST_KERNELS = {matmul, normalize, attend, rotate, argmax, exponentiate, sum_blocks};
+extern const Kernels TOYFAST_KERNELS = {matmul, normalize,    attend,     rotate,
+                                        argmax, exponentiate, sum_blocks, tally_from};
 
 }  // namespace toyfast

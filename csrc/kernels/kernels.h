@@ -91,6 +91,11 @@ struct Attention {
   float scale;
 };
 
+struct Tally {
+  int count;
+  float sum;
+};
+
 struct Kernels {
   // Given scratch, [kMaxBlockInputs * kPanelStrips * kLanes], it widens 16-bit weights there once for many
   // rows; otherwise in every tile.
@@ -106,6 +111,8 @@ struct Kernels {
   void (*exponentiate)(const float* logits, int count, float peak, float scale, float* weights);
   // sums[i] is the sum of the i-th kLanes values.
   void (*sum_blocks)(const float* values, int blocks, float* sums);
+  // Counts and adds up the values that are at least `least`, which is above zero.
+  Tally (*tally_from)(const float* values, int count, float least);
 };
 
 }  // namespace toyfast

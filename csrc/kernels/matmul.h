@@ -53,7 +53,8 @@ __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
   const size_t strip_size = size_t(tile.inputs) * kLanes;
   const Weight* weights = tile.weights;
   const char* upcoming = tile.upcoming;
-  for (const float *input = tile.input, *end = input + tile.inputs; input != end; ++input) {
+  _Pragma("GCC unroll 2") for (const float* input = tile.input, *end = input + tile.inputs; input != end;
+                               ++input) {
     TOYFAST_UNROLL
     for (int stream = 0; stream < kPrefetches; ++stream)
       __builtin_prefetch(upcoming + stream * tile.stream_bytes, 0, 2);

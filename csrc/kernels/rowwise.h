@@ -110,5 +110,15 @@ void sum_blocks(const float* values, int blocks, float* sums) {
   }
 }
 
+Tally tally_from(const float* values, int count, float least) {
+  const Vec bound = splat(least);
+  Ints counts{};
+  const Vec sums = sum_row(values, count, [&](Vec sum, Vec value) {
+    counts = value >= bound ? counts + 1 : counts;
+    return value >= bound ? sum + value : sum;
+  });
+  return {int(spread_sum(__builtin_convertvector(counts, Vec))[0]), spread_sum(sums)[0]};
+}
+
 }  // namespace
 }  // namespace toyfast

@@ -7,6 +7,7 @@
 namespace toyfast {
 namespace {
 
+constexpr int kRowsAhead = 2;
 constexpr size_t kMaxTableBytes = 16 << 20;
 
 size_t segments(const Config& config) { return config.segment_embedding ? 2 : 1; }
@@ -32,6 +33,13 @@ struct Columns {
 void Forward::look_up_first_layer(NodeStore& store) {
   const Columns columns(config_);
   operations_.for_each_row(rows(), columns.end, [&](int row) {
+    // Neither the table nor the store is likely to be in the nearer caches.
+    if (const int ahead = row + kRowsAhead; ahead < rows()) {
+      const float* coming = model_.first_layer->row(table_row(config_, rows_[ahead].node));
+      const float* target = row_of(store.keys(0), rows_[ahead].id);
+      for (size_t at = 0; at < columns.end; at += kLanes) __builtin_prefetch(coming + at);
+      for (size_t at = 0; at < columns.end - columns.key; at += kLanes) __builtin_prefetch(target + at, 1);
+    }
     const float* entry = model_.first_layer->row(table_row(config_, rows_[row].node));
     std::copy_n(entry, config_.width, residual_.row(row));
     std::copy_n(entry + columns.query, config_.query_width(), queries_.row(row));

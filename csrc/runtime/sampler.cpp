@@ -1,7 +1,6 @@
 #include "runtime/sampler.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -18,12 +17,6 @@ uint64_t mix(uint64_t state, uint64_t value) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
   return bits ^ (bits >> 31);
-}
-
-// Weights fall into bands, four to an octave, from band 0 at a weight of 1. The last takes all the rest.
-constexpr uint32_t kBands = 160;
-uint32_t band_of(float weight) {
-  return std::min(kBands - 1, (std::bit_cast<uint32_t>(1.0f) - std::bit_cast<uint32_t>(weight)) >> 21);
 }
 
 Refusal overflowed() {
@@ -99,49 +92,41 @@ void Distribution::accumulate() {
 
 void Distribution::truncate(const Sampling& sampling) {
   if (sampling.top_k > 0 && sampling.top_k < vocab_size_) {
-    keep_best(sampling.top_k, std::numeric_limits<double>::infinity());
+    keep_best(sampling.top_k, std::numeric_limits<float>::infinity());
   }
-  if (sampling.top_p < 1) keep_best(vocab_size_, sampling.top_p * cumulative_.back());
+  if (sampling.top_p < 1) keep_best(vocab_size_, float(sampling.top_p * cumulative_.back()));
 }
 
 // Keeps tokens, likeliest first, until there are `most_tokens` or their weights reach `most_weight`.
-// Only the band in which that happens is sorted.
-void Distribution::keep_best(size_t most_tokens, double most_weight) {
-  struct Tally {
-    size_t tokens = 0;
-    double weight = 0;
-  };
-  const auto is_full = [&](Tally tally) {
-    return tally.tokens >= most_tokens || tally.weight >= most_weight;
-  };
-  // Neighbours often share a band; separate tallies keep each addition from waiting for the last.
-  constexpr int kCopies = 4;
-  std::array<std::array<Tally, kCopies>, kBands> bands{};
-  for (int token = 0; token < vocab_size_; ++token) {
-    Tally& tally = bands[band_of(weights_[token])][token % kCopies];
-    tally.tokens += 1;
-    tally.weight += weights_[token];
-  }
-  Tally kept;
-  uint32_t border = 0;
-  for (; border < kBands - 1; ++border) {
-    Tally with_band = kept;
-    for (const Tally& tally : bands[border])
-      with_band = {with_band.tokens + tally.tokens, with_band.weight + tally.weight};
-    if (is_full(with_band)) break;
-    kept = with_band;
+// Bisection narrows down the weight at which that happens, and only the few tokens near it are sorted.
+void Distribution::keep_best(int most_tokens, float most_weight) {
+  constexpr int kFewEnoughToSort = 12;
+  const auto is_full = [&](Tally tally) { return tally.count >= most_tokens || tally.sum >= most_weight; };
+  // Positive floats are in the order of their bits. Weights from `high` up are kept, those below `low`
+  // dropped.
+  uint32_t low = std::bit_cast<uint32_t>(0x1p-63f), high = std::bit_cast<uint32_t>(1.0f) + 1;
+  Tally kept{0, 0};
+  for (int not_dropped = vocab_size_; not_dropped - kept.count > kFewEnoughToSort && high - low > 1;) {
+    const uint32_t middle = low + (high - low) / 2;
+    const Tally tally = kernels_.tally_from(weights_.data(), vocab_size_, std::bit_cast<float>(middle));
+    if (is_full(tally)) {
+      low = middle;
+      not_dropped = tally.count;
+    } else {
+      high = middle;
+      kept = tally;
+    }
   }
 
+  for (float& weight : weights_) weight = weight >= std::bit_cast<float>(low) ? weight : 0;
   borderline_.clear();
   for (int token = 0; token < vocab_size_; ++token) {
-    const uint32_t band = band_of(weights_[token]);
-    if (band == border && weights_[token] > 0) borderline_.push_back(token);
-    weights_[token] *= band <= border;
+    if (std::bit_cast<uint32_t>(weights_[token]) - low < high - low) borderline_.push_back(token);
   }
-  std::ranges::stable_sort(borderline_, [&](int a, int b) { return logits_[a] > logits_[b]; });
+  std::ranges::sort(borderline_, {}, [&](int token) { return std::pair(-logits_[token], token); });
   for (const int token : borderline_) {
-    if (kept.tokens > 0 && is_full(kept)) weights_[token] = 0;
-    kept = {kept.tokens + 1, kept.weight + weights_[token]};
+    if (kept.count > 0 && is_full(kept)) weights_[token] = 0;
+    kept = {kept.count + 1, kept.sum + weights_[token]};
   }
   accumulate();
 }

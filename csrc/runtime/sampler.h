@@ -37,7 +37,7 @@ class Distribution {
   void weigh(double temperature);
   void accumulate();
   void truncate(const Sampling& sampling);
-  void keep_best(size_t most_tokens, double most_weight);
+  void keep_best(int most_tokens, float most_weight);
 
   const Kernels& kernels_;
   const int vocab_size_;
