@@ -1,0 +1,83 @@
+"""Prints toyfast beside its peers, as Markdown tables. Run it on a machine that is doing nothing else."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.compare import Comparison, compare
+from bench.limits import measure_limits
+from bench.peers import ENGINES
+from bench.tables import print_table
+from bench.workloads import HEADLINE, SHAPES, WORKLOADS
+
+GROUPS = {"headline": list(HEADLINE), "shapes": list(SHAPES)}
+PEERS = [engine for engine in ENGINES if engine != "toyfast"]
+
+
+def summary_row(comparison: Comparison) -> list[str]:
+    workload, ours, peer = WORKLOADS[comparison.workload], comparison.ours, comparison.fastest_peer
+    against = (
+        ["", ""]
+        if peer is None
+        else [f"{peer.seconds:.3g} {peer.engine}", f"{peer.seconds / ours.seconds:.2f}x"]
+    )
+    share = f"{comparison.floor_seconds / ours.seconds:.0%}"
+    return [
+        comparison.workload,
+        workload.description,
+        f"{ours.seconds:.3g}",
+        *against,
+        f"{workload.target:g}x",
+        share,
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument(
+        "workloads", nargs="*", help=f"default: headline. Any of: {' '.join([*GROUPS, *WORKLOADS])}"
+    )
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--chart", type=Path, help="also draw the speed-ups into this SVG or PNG file")
+    arguments = parser.parse_args()
+    names = [name for given in arguments.workloads or ["headline"] for name in GROUPS.get(given, [given])]
+    if unknown := set(names) - set(WORKLOADS):
+        parser.error(f"unknown workloads: {' '.join(sorted(unknown))}")
+
+    limits = measure_limits(2)
+    print(
+        f"Two threads: {2e-9 * limits.multiply_adds:.0f} GFLOP/s, {1e-9 * limits.bytes_read:.0f} GB/s from memory\n"
+    )
+    comparisons: list[Comparison] = []
+
+    def detail_rows() -> Iterator[list[str]]:
+        for name in names:
+            comparisons.append(compare(name, arguments.peers))
+            for result in [comparisons[-1].ours, *comparisons[-1].peers]:
+                is_ours = result.engine == "toyfast"
+                check = "" if is_ours and "sampling" not in result.check else result.check
+                setting = "" if is_ours else result.setting
+                yield [name, result.engine, f"{result.seconds:.3g}", setting, check]
+
+    print_table(["Workload", "Engine", "Seconds", "Best setting", "Output"], detail_rows())
+    headers = ["Workload", "Work", "toyfast, s", "Fastest peer, s", "Speed-up", "Target", "Share of limit"]
+    print_table(headers, map(summary_row, comparisons))
+    if arguments.chart:
+        from bench.chart import draw_speedups
+
+        draw_speedups(comparisons, arguments.chart)
+
+    wrong = [
+        f"{result.engine} on {comparison.workload}"
+        for comparison in comparisons
+        for result in [comparison.ours, *comparison.peers]
+        if ENGINES[result.engine].exact and not result.agrees
+    ]
+    if wrong:
+        print(f"Outputs differ: {', '.join(wrong)}", file=sys.stderr)
+    return int(bool(wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,68 @@
+// Prints this machine's float32 multiply-add rate and its memory read rate, both per second, on N threads.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int kWidth = 16, kChains = 16;
+#elif defined(__AVX__)
+constexpr int kWidth = 8, kChains = 12;
+#else
+constexpr int kWidth = 4, kChains = 16;
+#endif
+using Vec = float __attribute__((vector_size(4 * kWidth)));
+
+volatile float opaque = 0.5f;
+
+template <class Work>
+double best_seconds(int threads, Work work) {
+  double best = 1e9;
+  for (int repeat = 0; repeat < 7; ++repeat) {
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<std::thread> team;
+    for (int thread = 0; thread < threads; ++thread) team.emplace_back(work, thread);
+    for (std::thread& member : team) member.join();
+    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return best;
+}
+
+void multiply_add(long steps) {
+  const Vec factor = Vec{} + opaque;
+  Vec chains[kChains];
+  for (Vec& chain : chains) chain = Vec{} + opaque;
+  for (long step = 0; step < steps; ++step) {
+#pragma GCC unroll 16
+    for (Vec& chain : chains) chain = chain * factor + factor;
+  }
+  for (const Vec& chain : chains) opaque = chain[0] * chain[kWidth - 1] / 2;
+}
+
+void read_in_streams(const Vec* data, size_t count) {
+  constexpr int kStreams = 4;
+  Vec sums[kStreams] = {};
+  for (size_t at = 0, length = count / kStreams; at < length; ++at) {
+    for (int stream = 0; stream < kStreams; ++stream) sums[stream] += data[stream * length + at];
+  }
+  for (const Vec& sum : sums) opaque = sum[0] + sum[kWidth - 1];
+}
+
+}  // namespace
+
+int main(int, char** arguments) {
+  const int threads = std::atoi(arguments[1]);
+  constexpr long kSteps = 20'000'000;
+  const double compute_seconds = best_seconds(threads, [](int) { multiply_add(kSteps); });
+
+  const std::vector<Vec> data((size_t(1) << 30) / sizeof(Vec));
+  const size_t share = data.size() / threads;
+  const double read_seconds =
+      best_seconds(threads, [&](int thread) { read_in_streams(&data[thread * share], share); });
+  std::printf("%g %g\n", double(threads) * kSteps * kChains * kWidth / compute_seconds,
+              data.size() * sizeof(Vec) / read_seconds);
+}
