@@ -1,5 +1,8 @@
 """Fast, exact CPU inference for small transformers, and the audits built on it."""
 
+import importlib
+from types import ModuleType
+
 from toyfast.config import Config
 from toyfast.engine import Generation, Judge, LanguageModel
 from toyfast.errors import ToyfastError
@@ -22,3 +25,10 @@ __all__ = [
     "load_lm",
     "load_task",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The larger parts are imported when they are first used."""
+    if name in {"audit", "diff", "evaluate", "game", "importing", "interpret", "reference", "toy"}:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -94,7 +94,7 @@ def load(parts, threads=None):
 
 
 def large_parts(dtype=BFLOAT16, **changes):
-    """Too large for each thread to read all of it, so 16-bit weights stay 16-bit and threads share matmuls."""
+    """Too large to stay in cache, so 16-bit weights stay 16-bit and threads share matmuls."""
     shape = {"vocab_size": 1000, "context": 200, "width": 264, "heads": 6, "head_dim": 64, "mlp_width": 1640}
     config = plain_config(**shape | {"gated": True, "activation": "silu", "rotary_dim": 64} | changes)
     return random_parts(config, dtype=dtype)

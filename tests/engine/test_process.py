@@ -106,7 +106,7 @@ def test_absurd_requests_are_refused_under_a_memory_cap():
             lambda: lm.generate([range(10**12)]),
             lambda: plain_config(width=10**9),
             lambda: plain_config(layers=10**9),
-            lambda: toyfast.LanguageModel(type(parts)(plain_config(vocab_size=2**20, width=2**14), parts.weights)),
+            lambda: load(ModelParts(plain_config(vocab_size=2**20, width=2**14), parts.weights)),
         ):
             try:
                 call()

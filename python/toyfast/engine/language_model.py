@@ -111,7 +111,7 @@ class LanguageModel(Model):
         return self._core.logits(self.encode(sequences))
 
     def activations(self, sequences: Iterable[Row]) -> list[NDArray[np.float32]]:
-        """The residual stream after the embedding and each layer: [layers + 1, T, width] for each sequence."""
+        """The residual stream, from the embedding on: a [layers + 1, T, width] array for each sequence."""
         return self._core.activations(self.encode(sequences))
 
     def logit_lens(self, sequences: Iterable[Row]) -> list[NDArray[np.float32]]:

@@ -59,4 +59,5 @@ class Model:
 
     def __repr__(self) -> str:
         config = self.config
-        return f"<{type(self).__name__}: {config.layers} layers, width {config.width}, {config.vocab_size} tokens>"
+        size = f"{config.layers} layers, width {config.width}, {config.vocab_size} tokens"
+        return f"<{type(self).__name__}: {size}>"

@@ -98,14 +98,15 @@ class Layer(nn.Module):
         if self.config.norm_placement == "post":
             x = self.attention_norm(x + self.attend(x, angles, visible))
             x = self.mlp_norm(x + self.mlp(x))
-            return x
-        attended = x + self.attend(self.attention_norm(x), angles, visible)
-        mlp_input = x if self.config.norm_placement == "parallel" else attended
-        return attended + self.mlp(self.mlp_norm(mlp_input))
+        else:
+            attended = x + self.attend(self.attention_norm(x), angles, visible)
+            mlp_input = x if self.config.norm_placement == "parallel" else attended
+            x = attended + self.mlp(self.mlp_norm(mlp_input))
+        return x
 
 
 class Transformer(nn.Module):
-    """Rows are padded on the right. `lengths` and `prompt_lengths` are [batch]; both default to the whole row."""
+    """Rows are padded on the right. `lengths` and `prompt_lengths` are [batch], by default the whole row."""
 
     rotary_frequencies: Tensor
 
