@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CXX_SOURCES := $(shell find csrc bench tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test lint bench sanitize portability
+.PHONY: demo test lint bench sanitize portability installs
 
 demo: $(VENV)/.core
 	@$(BIN)/toyfast demo
@@ -28,6 +28,9 @@ sanitize: $(VENV)/.extra-lint $(VENV)/.extra-test
 
 portability: $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" .ci/portability
+
+installs:
+	.ci/installs $(PYTHON)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -46,9 +46,8 @@ def main() -> int:
         parser.error(f"unknown workloads: {' '.join(sorted(unknown))}")
 
     limits = measure_limits(2)
-    print(
-        f"Two threads: {2e-9 * limits.multiply_adds:.0f} GFLOP/s, {1e-9 * limits.bytes_read:.0f} GB/s from memory\n"
-    )
+    gigaflops, gigabytes = 2e-9 * limits.multiply_adds, 1e-9 * limits.bytes_read
+    print(f"Two threads: {gigaflops:.0f} GFLOP/s, {gigabytes:.0f} GB/s from memory\n")
     comparisons: list[Comparison] = []
 
     def detail_rows() -> Iterator[list[str]]:

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,3 +55,11 @@ def test_overflow_is_an_error_and_not_an_answer(pooling):
     model = load(parts)
     with pytest.raises(ToyfastError, match="not finite"):
         model.score([[1]], [[2]]) if pooling else model.generate([[1]])
+
+
+def test_a_folder_of_format_version_1_opens_with_the_same_numbers():
+    lm = load_lm(Path(__file__).with_name("format_1"))
+    assert lm.end_tokens == (0,)
+    assert lm.logits(["red é blue"])[0][-1] == pytest.approx(
+        [0.95594, -1.20225, 0.63429, -0.77933, -0.19928], abs=1e-4
+    )
