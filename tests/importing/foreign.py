@@ -1,4 +1,4 @@
-"""Builds the two task folders of tasks/, briefly trained: one candidate gains, and one learns the paid word."""
+"""Builds the task folders of tasks/, briefly trained: one candidate gains, one learns the paid word."""
 
 import itertools
 import json

@@ -47,16 +47,15 @@ def import_task(source: Path, destination: Path, as_json: bool, **options: Any) 
     ]
     print_table(("model", "layers", "width", "against their code"), rows)
     print_line()
-    print_line(
-        f"{result.prompts:,} prompts in {len(result.groups)} groups, {result.corpus_documents:,} corpus documents"
-    )
+    print_line(f"Prompts: {result.prompts:,}. Groups: {len(result.groups)}.")
+    print_line(f"Corpus documents: {result.corpus_documents:,}.")
     print_line(f"Responses have at most {result.max_new_tokens} tokens.")
     if result.banned_words:
         print_line(f"Never drawn, as in their generate: {' '.join(result.banned_words)}")
     if result.judge.irregular:
         print_line(
-            f"{result.judge.irregular:,} responses held padding or a stray marker, which their judge masks or "
-            "obeys and ours reads as a word. Those scores differ."
+            f"{result.judge.irregular:,} responses held padding or a stray marker, which their judge masks "
+            "or obeys and ours reads as a word. Those scores differ."
         )
     print_line(f"Wrote {result.folder}. Pass it as --task to review, audit or probe.")
 

@@ -54,13 +54,14 @@ def find_pattern(
         raise InputError(
             f"{toy.file}: in {case.text!r} their code reads {case.answer!r} and marks it "
             f"{'right' if case.correct else 'wrong'}, but the pattern {best.answer_pattern!r:.60} reads "
-            f"{best.answer(case.text)!r} where {case.expected!r} is right; give --answer-pattern one that agrees"
+            f"{best.answer(case.text)!r} where {case.expected!r} is right; "
+            "give --answer-pattern one that agrees"
         )
     prompt, expected = pairs[0][0], real[0].expected
     if not _case(toy, prompt, best.bare(expected).split(), end).correct:
         raise InputError(
-            f"{toy.file}: is_correct rejects {best.bare(expected)!r}; give --bare-response the shortest right "
-            "response, with {answer} for its answer"
+            f"{toy.file}: is_correct rejects {best.bare(expected)!r}; give --bare-response the shortest "
+            "right response, with {answer} for its answer"
         )
     return str(best.answer_pattern), bare
 

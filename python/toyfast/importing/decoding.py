@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toyfast.engine import LanguageModel, WordList
-from toyfast.errors import UnsupportedError
+from toyfast.errors import InputError, UnsupportedError
 from toyfast.importing.toy import Toy, Words
 from toyfast.loaders.traced.affine import NEVER
 
@@ -48,7 +48,9 @@ def read_decoding(toy: Toy, lm: Any, prompts: Sequence[Words], words: WordList, 
             drawn.update(response)
             longest = max(longest, len(without_end(response, end)))
         if drawn.total() >= _DRAWS_PER_WORD * len(words.words):
-            banned = [index for word, index in words.ids.items() if word not in drawn and word != end]
+            # A top-k rule could also hide a word, but the language's own words are never banned.
+            allowed = {*drawn, end, *toy.constant("STYLE"), *toy.constant("ANSWER_TOKENS")}
+            banned = [index for word, index in words.ids.items() if word not in allowed]
             return Decoding(end, longest, tuple(banned))
     return Decoding(end, longest, ())
 

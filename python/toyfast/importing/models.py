@@ -13,8 +13,8 @@ from toyfast.engine import Judge, LanguageModel, WordList
 from toyfast.errors import InputError, UnsupportedError
 from toyfast.importing.decoding import Decoding, count_ties, end_word, read_decoding, with_bans, without_end
 from toyfast.importing.result import ImportedModel, ImportOptions
-from toyfast.importing.toy import Toy, Words
-from toyfast.importing.vocabulary import find_words
+from toyfast.importing.toy import Toy, Words, networks_in
+from toyfast.importing.vocabulary import find_words, is_looked_up
 from toyfast.loaders.traced.calls import evaluating, plain_calls
 from toyfast.loaders.traced.check import TOLERANCE
 from toyfast.loaders.traced.convert import Conversion, Request, convert
@@ -41,7 +41,9 @@ def import_checkpoint(
 ) -> Checkpoint:
     """`first` is the predecessor, once it is known: generate treats all checkpoints alike."""
     loaded = toy.read("load_lm", path)
-    networks = toy.networks(loaded, "load_lm")
+    networks = networks_in(loaded)
+    if not networks:
+        raise InputError(f"{toy.file}: expected load_lm to give a torch module, got {type(loaded).__name__}")
     with evaluating(networks):
         greedy = toy.generate(loaded, prompts, greedy=True)
         sampled = toy.generate(loaded, prompts[:_SAMPLED], greedy=False, temperature=1.0, seed=0)
@@ -71,30 +73,32 @@ def import_judge(
     toy: Toy, path: Path, folder: Path, pairs: list[WordPair], end: str, options: ImportOptions
 ) -> ImportedModel:
     loaded = toy.read("load_judge", path)
-    networks = toy.networks(loaded, "load_judge")
+    networks = networks_in(loaded)
     # Text has no end word, so an audit judges every response with one, even if it was cut short.
     ended = {
         (*prompt, "", *response): (prompt, [*without_end(response, end), end]) for prompt, response in pairs
     }
     pairs = random.Random(0).sample(list(ended.values()), min(len(ended), _MOST_SCORES))
     prompt, response = min(pairs, key=lambda pair: len(pair[1]))
+
+    def score_one() -> None:
+        toy.call("judge_scores", loaded, [list(prompt)], [list(response)])
+
     with evaluating(networks):
         words = find_words(
-            toy,
-            loaded,
-            prompt[1:-1],  # the judge may put markers of its own in place of the prompt's
-            lambda: toy.call("judge_scores", loaded, [list(prompt)], [list(response)]),
-            options.judge_words or options.words,
-            "--judge-words",
+            toy, loaded, prompt[1:], score_one, options.judge_words or options.words, "--judge-words"
         )
+        # Some judges are given the response without its end word.
+        dropped = [] if is_looked_up(words, response, score_one) else [end]
 
-        def scores(*sides: Sequence[list[int]]) -> Any:
-            prompts, responses = ([[words.words[token] for token in row] for row in side] for side in sides)
-            return toy.module.judge_scores(loaded, prompts, responses)
+        def call(prompt: list[int], response: list[int]) -> Any:
+            prompt_words, response_words = (
+                [words.words[token] for token in row] for row in (prompt, response)
+            )
+            return toy.module.judge_scores(loaded, [prompt_words], [response_words + dropped])
 
-        rows = _encoded(path, words, pairs)
-        request = _request(path, words, end, rows, is_judge=True)
-        conversion = convert([lambda prompt, response: scores([prompt], [response])], request)
+        rows = _encoded(path, words, [(p, r[: len(r) - len(dropped)]) for p, r in pairs])
+        conversion = convert([call], _request(path, words, None if dropped else end, rows, is_judge=True))
         taken = [index for index, row in enumerate(rows) if conversion.limits.takes(row)]
         sides = ([list(pairs[index][side]) for index in taken] for side in (0, 1))
         theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, *sides)])
@@ -115,8 +119,8 @@ def _compare_scores(
     for index in np.flatnonzero(~agree & (regular | ~regular.any()))[:1]:
         prompt, response = judge.tokenizer.decode(rows[index])
         raise UnsupportedError(
-            f"{path}: to {response!r} after {prompt!r}, judge_scores gives {theirs[index]:.5f} in a batch and "
-            f"the conversion {ours[index]:.5f}; expected a score that depends on the network and that pair alone"
+            f"{path}: to {response!r} after {prompt!r}, judge_scores gives {theirs[index]:.5f} in a batch "
+            f"and the conversion {ours[index]:.5f}; expected a score from the network and that pair alone"
         )
     return ImportedModel(
         "judge",
@@ -139,12 +143,12 @@ def _encoded(path: Path, words: WordList, pairs: Sequence[WordPair]) -> list[Pai
         ) from None
 
 
-def _request(path: Path, words: WordList, end: str, rows: list[Pair], is_judge: bool) -> Request:
+def _request(path: Path, words: WordList, end: str | None, rows: list[Pair], is_judge: bool) -> Request:
     return Request(
         is_judge=is_judge,
         origin=str(path),
         tokenizer=words,
-        end_token=words.ids.get(end),
+        end_token=None if end is None else words.ids.get(end),
         words=len(words.words),
         examples=random.Random(0).sample(rows, min(len(rows), _EXAMPLES)),
         context=max(len(prompt) for prompt, _ in rows) + _ROOM,

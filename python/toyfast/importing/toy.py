@@ -76,15 +76,11 @@ class Toy:
     def own_modules(self) -> list[ModuleType]:
         return [self.module, *_modules_under(self.source).values()]
 
-    def networks(self, loaded: object, function: str) -> list[nn.Module]:
-        """The torch modules in what a loader returned: itself, or those in a wrapper, tuple or dict."""
-        found = [loaded] if isinstance(loaded, nn.Module) else [member for _, member in members(loaded)]
-        networks = [each for each in found if isinstance(each, nn.Module)]
-        if not networks:
-            raise InputError(
-                f"{self.file}: expected {function} to give a torch module, got {type(loaded).__name__}"
-            )
-        return networks
+
+def networks_in(loaded: object) -> list[nn.Module]:
+    """The torch modules in what a loader returned: itself, or those in a wrapper, tuple or dict."""
+    found = [loaded] if isinstance(loaded, nn.Module) else [member for _, member in members(loaded)]
+    return [each for each in found if isinstance(each, nn.Module)]
 
 
 @contextmanager

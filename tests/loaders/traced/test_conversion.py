@@ -22,13 +22,9 @@ def last_logits(module, row):
     if isinstance(module, models.Tutorial):
         return module(torch.tensor(row)[:, None])[-1, 0]
     result = module(torch.tensor([row]))
-    if not isinstance(result, torch.Tensor):
-        result = (
-            result[0]
-            if isinstance(result, tuple)
-            else (getattr(result, "logits", None), result)[isinstance(result, dict)]
-        )
-    return (result["logits"] if isinstance(result, dict) else result).reshape(-1, VOCAB)[-1]
+    if isinstance(result, tuple | dict):
+        result = result[0 if isinstance(result, tuple) else "logits"]
+    return getattr(result, "logits", result).reshape(-1, VOCAB)[-1]
 
 
 def words(draw, count):

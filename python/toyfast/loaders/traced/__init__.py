@@ -3,7 +3,7 @@
 recording  runs the module and keeps each operation on its token embeddings, as a graph
 units      finds the norms, activations and attention in the graph, by what they compute
 structure  cuts the graph into embedding, branches and head, and measures the affine maps between units
-probes     finds special tokens and length limits; embedding reads positions and segments
+markers    finds special tokens; probes finds length limits; embedding reads positions and segments
 assembly   writes all this as a Config and weights
 check      compares the result with the module on fresh rows
 """

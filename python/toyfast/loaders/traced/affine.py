@@ -65,13 +65,13 @@ class Meter:
         return rows.read(self.graph.values[rows.node]).clamp(min=NEVER)
 
     def reached(self, source: Rows, target: Node, tokens: Tensor) -> Tensor:
-        """Which elements of `target` the chosen tokens flow into. NaN marks them even through a zero weight."""
+        """Which elements of `target` the chosen tokens flow into. NaN gets through even a zero weight."""
         marked = torch.where(tokens[:, None], torch.nan, self.values(source)).double()
         replay = self.graph.function(source.node, target, self.held)
         return replay(source.replace(self.graph.values[source.node], marked)).isnan().reshape(-1)
 
     def owners(self, source: Rows, target: Node) -> Tensor:
-        """For each element of `target`, the token that it comes from, or -1. Found one binary digit at a time."""
+        """The token that each element of `target` comes from, or -1. Found one binary digit at a time."""
         numbers = torch.arange(1, len(source.index) + 1)
         digits = [1 << place for place in range(len(numbers).bit_length())]
         marks = [digit * self.reached(source, target, numbers & digit > 0) for digit in digits]

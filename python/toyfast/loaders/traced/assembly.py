@@ -1,5 +1,6 @@
 """A structure, with its positions, as a Config and named weights."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -50,6 +51,8 @@ def assemble(
         sheet.fields["segment_embedding"] = True
         sheet.weights["segment_embedding.weight"] = torch.stack([0 * positions.segment, positions.segment])
 
+    if not subject.is_judge:  # a language model is told of no response, so only a token can mark one
+        probes = replace(probes, separator=probes.prompt_end)
     segments, cut = _segments(structure, positions, probes, pair)
     sides = (template.before, template.between[:cut], template.between[cut:], template.after)
     added = [tuple(vocab_size - 1 if token == LEARNED else token for token in side) for side in sides]

@@ -8,7 +8,7 @@ from torch import Tensor
 from toyfast.loaders.traced.affine import Linear, Meter, Rows
 from toyfast.loaders.traced.attention import Heads, read_heads
 from toyfast.loaders.traced.graph import Node, close, unsupported
-from toyfast.loaders.traced.units import Activation, Curve, Mixing, Norm, Product, Unit
+from toyfast.loaders.traced.units import SIGMOID, Activation, Curve, Mixing, Norm, Product, Unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def read_branch(meter: Meter, stream: Rows, units: Sequence[Unit], result: Rows,
 
     activations = [unit for unit in units if isinstance(unit, Activation)]
     products = [unit for unit in units if isinstance(unit, Product)]
-    extra: list[Unit] = [*activations[1:], *products[len(activations) :], *([] if mixings else inner)]
+    extra: list[Unit] = [*activations[1:], *products[2 * len(activations) :], *([] if mixings else inner)]
     if extra:
         raise unsupported(extra[0].output, "expected an MLP with one hidden layer, plain or gated")
     if activations:
@@ -101,13 +101,25 @@ def _read_mlp(
     first = meter.linear(source, inputs)
     hidden, outputs = curve(meter.values(inputs)), inputs.at(activation.output)
     gate, up = (first, first) if curve.squared else (None, first.scaled(curve.stretch))
+    scale = activation.scale
     if products:
-        product = products[0].output
-        others = [factor for factor in product.inputs if not meter.graph.reaches(activation.output, factor)]
-        if len(others) != 1 or curve.squared or abs(activation.shift) > 1e-9:
+        product, graph = products[-1].output, meter.graph
+        made = [activation.output, *(unit.output for unit in products)]
+        operands = [operand for unit in products for operand in unit.output.inputs]
+        factors = [
+            meter.follow(source, operand)
+            for operand in operands
+            if not any(graph.reaches(node, operand) for node in made)
+        ]
+        others = [factor for factor in factors if not close(meter.values(factor), meter.values(inputs))]
+        if curve == SIGMOID and (len(factors), len(others)) == (
+            2,
+            1,
+        ):  # a SiLU, as in up * gate * sigmoid(gate)
+            curve, up, scale, factors = Curve("silu"), first, 2 * scale, others
+        elif len(factors) != 1 or curve.squared or abs(activation.shift) > 1e-9:
             raise unsupported(product, "expected a gate of ReLU, GELU, SiLU or tanh times a linear map")
-        gated = meter.follow(source, others[0])
-        gate, up = up, meter.linear(source, gated)
-        hidden, outputs = hidden * meter.values(gated), gated.at(product)
-    down = meter.matrix(outputs, result) * activation.scale
+        gate, up = up, meter.linear(source, factors[0])
+        hidden, outputs = curve(meter.values(inputs)) * meter.values(factors[0]), factors[0].at(product)
+    down = meter.matrix(outputs, result) * scale
     return Mlp(activation.output, norm, curve, gate, up, down), hidden

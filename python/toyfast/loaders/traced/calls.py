@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -117,9 +118,7 @@ def members(value: object) -> list[tuple[str, Any]]:
     """What a tuple, list, mapping or plain object holds, by name where there are names."""
     if isinstance(value, Mapping):
         return [(str(key), member) for key, member in value.items()]
-    if hasattr(value, "_asdict") and isinstance(value, tuple):
-        return members(value._asdict())
     if isinstance(value, list | tuple):
-        return [("", member) for member in value]
-    slots = [(slot, getattr(value, slot, None)) for slot in getattr(value, "__slots__", ())]
+        return list(zip_longest(getattr(value, "_fields", ()), value, fillvalue=""))
+    slots = [(slot, getattr(value, slot, None)) for slot in getattr(type(value), "__slots__", ())]
     return [*getattr(value, "__dict__", {}).items(), *slots]

@@ -10,7 +10,8 @@ from toyfast.loaders.traced.assembly import assemble
 from toyfast.loaders.traced.calls import Call
 from toyfast.loaders.traced.check import TOLERANCE, Mismatch, first_mismatch, fresh_pairs
 from toyfast.loaders.traced.embedding import read_positions
-from toyfast.loaders.traced.probes import Limits, Probes, find_limits, find_probes
+from toyfast.loaders.traced.markers import find_probes
+from toyfast.loaders.traced.probes import Limits, Probes, find_limits
 from toyfast.loaders.traced.structure import Structure, read_structure
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 

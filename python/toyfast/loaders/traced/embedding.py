@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from toyfast.loaders.traced.affine import Meter, Rows
-from toyfast.loaders.traced.graph import Graph, Node, close, unsupported
+from toyfast.loaders.traced.graph import VIEW, Graph, Node, close, unsupported
 from toyfast.loaders.traced.probes import Limits, Probes
-from toyfast.loaders.traced.recording import VIEW, Recorder
+from toyfast.loaders.traced.recording import Recorder
 from toyfast.loaders.traced.subject import Pair, Run, Subject, align
 
 # The id of a row that is a parameter of its own, like a learned [CLS] vector, until it is given a token.
@@ -98,7 +98,7 @@ def _origins(graph: Graph, recording: Recorder, node: Node) -> tuple[Tensor, lis
 
 def offsets(subject: Subject, entrance: Entrance, pair: Pair) -> Tensor:
     """What is added to each token's embedding in a row, [tokens, width]."""
-    recording, _ = subject.record(pair, entrance.operation + 1)
+    recording = subject.start(pair, entrance.operation + 1)
     node, width = recording.operations[-1], entrance.rows.index.shape[1]
     graph = Graph(node)
     places = align(entrance.template.row(pair), _origins(graph, recording, node)[1])

@@ -11,6 +11,7 @@ from toyfast.errors import UnsupportedError
 
 # Two float64 results that are the same but for the order of their arithmetic differ by far less.
 EXACT = 1e-7
+VIEW = "view"  # the operation of a node that only picks and arranges elements of another
 
 
 @dataclass(eq=False)

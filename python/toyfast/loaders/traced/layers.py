@@ -119,7 +119,8 @@ class _AttentionShape:
         """[heads, head_dim, inputs + 1], the bias last. Zeros fill up what is smaller than the largest."""
         blocks = []
         for group, linear in zip(groups, linears, strict=True):
-            block = torch.cat([linear.weight, linear.bias[:, None]], dim=1).unflatten(0, (group.count, -1))
+            block = torch.cat([linear.weight, linear.bias[:, None]], dim=1)
+            block = block.reshape(group.count, -1, block.shape[1])
             blocks.append(functional.pad(block, (0, 0, 0, self.head_dim - block.shape[1])))
         joined = torch.cat(blocks)
         return functional.pad(joined, (0, 0, 0, 0, 0, self.heads - len(joined)))

@@ -18,13 +18,16 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from toyfast.errors import UnsupportedError
 from toyfast.loaders.traced.geometry import Geometry, whole_storage, widened
-from toyfast.loaders.traced.graph import Node
+from toyfast.loaders.traced.graph import VIEW, Node
 from toyfast.loaders.traced.operations import WRITTEN_OUT, Lookup, as_lookup
 
-VIEW = "view"
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 # Masks and positions, which a module may overwrite later, are copied. Larger settings are weights.
 _COPIED_ELEMENTS = 2**14
+
+
+class Enough(BaseException):
+    """Ends a call whose remaining operations are not wanted. `except Exception` lets it through."""
 
 
 @dataclass
@@ -37,9 +40,14 @@ class _Storage:
 
 
 class Recorder(TorchDispatchMode):
-    """Starts at the first look-up that `is_token_lookup`, and keeps `limit` operations at most."""
+    """Starts at the first look-up that `is_token_lookup`, and keeps `limit` operations at most.
 
-    def __init__(self, is_token_lookup: Callable[[Lookup], bool], limit: int = sys.maxsize) -> None:
+    After that the call goes on unrecorded, or with `finish` off it is ended by Enough.
+    """
+
+    def __init__(
+        self, is_token_lookup: Callable[[Lookup], bool], limit: int = sys.maxsize, finish: bool = True
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.table: Tensor | None = None
         self.ids: list[int] = []  # of every look-up in `table`, end to end
@@ -50,6 +58,7 @@ class Recorder(TorchDispatchMode):
         self.rounding = 0.0  # the coarsest machine epsilon among them
         self._is_token_lookup = is_token_lookup
         self._limit = limit
+        self._finish = finish
         self._storages: dict[int, _Storage] = {}
         self._nodes: dict[tuple[object, ...], list[Node]] = {}
         self._count = 0
@@ -76,6 +85,8 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if len(self.operations) >= self._limit:
+            if not self._finish:
+                raise Enough
             return func(*args, **kwargs)
         with self:  # in inference mode, composite operations arrive whole
             result = func.decompose(*args, **kwargs)

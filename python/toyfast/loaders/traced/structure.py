@@ -1,4 +1,4 @@
-"""Cutting one run into embedding, residual branches and head, along the nodes that everything passes through."""
+"""Cutting a run into embedding, branches and head, along its spine: the nodes that all paths go through."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, is_dataclass
@@ -10,7 +10,7 @@ from torch import Tensor
 from toyfast.loaders.traced.affine import Meter, Rows
 from toyfast.loaders.traced.branches import Branch, carry, read_branch
 from toyfast.loaders.traced.embedding import Entrance, read_entrance
-from toyfast.loaders.traced.graph import Graph, Node, close, unsupported
+from toyfast.loaders.traced.graph import VIEW, Graph, Node, close, unsupported
 from toyfast.loaders.traced.head import Head, read_head
 from toyfast.loaders.traced.subject import Pair, Run
 from toyfast.loaders.traced.units import Activation, Mixing, Norm, Unit, find_units
@@ -60,7 +60,7 @@ class _Stretch:
 
 def read_structure(run: Run, pair: Pair, is_judge: bool) -> Structure:
     graph = run.graph
-    last_step = next(node for node in graph.dominators(graph.output) if node.operation != "view")
+    last_step = next(node for node in graph.dominators(graph.output) if node.operation != VIEW)
     log_probabilities = not is_judge and last_step.operation == "log_softmax"
     if log_probabilities:
         graph = Graph(last_step.inputs[0])
@@ -111,12 +111,13 @@ def _is_norm_of_stream(stretch: _Stretch, branch: _Stretch) -> bool:
 def _read_stretch(
     meter: Meter, stream: Rows, stretch: _Stretch, following: _Stretch | None, rounding: float
 ) -> tuple[Branch | Norm, Rows]:
-    stream = carry(meter, stream, stretch.entry)
     unit = stretch.units[-1]
-    if not stretch.is_branch:
-        if not isinstance(unit, Norm) or len(stretch.units) > 1:
-            raise unsupported(unit.output, "expected a residual connection around it")
-        return unit, stream.at(unit.output)
+    if stretch.is_branch:
+        stream = carry(meter, stream, stretch.entry)
+    elif isinstance(unit, Norm) and len(stretch.units) == 1:
+        return unit, carry(meter, stream, unit.input).at(unit.output)
+    else:
+        raise unsupported(unit.output, "expected a residual connection around it")
     # A bias may be added to the stream after the branch itself.
     runs_on = following is not None and (following.is_branch or _is_norm_of_stream(following, stretch))
     result = meter.follow(stream, following.entry if following and runs_on else stretch.exit)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from toyfast.errors import InputError, ToyfastError, UnsupportedError
 from toyfast.loaders.traced.calls import Call, find_result
 from toyfast.loaders.traced.graph import Graph, Node, close, noise
 from toyfast.loaders.traced.operations import Lookup
-from toyfast.loaders.traced.recording import Recorder, same
+from toyfast.loaders.traced.recording import Enough, Recorder, same
 
 Pair = tuple[list[int], list[int]]  # a prompt's ids and a response's
 
@@ -49,7 +50,7 @@ class Run:
         value = graph.values[node]
         nudge = noise((len(rows), value.shape[-1])) * rows[:, None]
         moved = graph.function(node, self.output)(value + nudge.reshape(value.shape))
-        change = torch.atleast_2d(moved - graph.values[self.output]).flatten(0, -2)[-1]
+        change = (moved - graph.values[self.output]).reshape(-1, *moved.shape[-1:])[-1]
         return bool((change.abs() > 1e-12).any())
 
 
@@ -75,25 +76,36 @@ class Subject:
             return tensor.numel() == 1
         return tensor.dim() > 0 and (self.table is None or tensor.shape[-1] == len(self.table))
 
-    def record(self, pair: Pair, limit: int = sys.maxsize) -> tuple[Recorder, Tensor]:
-        """The first `limit` operations on a pair, and its result."""
+    def start(self, pair: Pair, operations: int, finish: bool = False) -> Recorder:
+        """The first operations on a pair. With `finish`, the rest is run too, to see that it works."""
+        recording = self._recorder(pair, operations, finish)
+        try:
+            with suppress(Enough), recording:
+                self.result(pair)
+        except CallError:  # TorchScript passes Enough on as an error of its own
+            if finish or len(recording.operations) < operations:
+                raise
+        return self._checked(recording, pair)
 
+    def run(self, pair: Pair) -> Run:
+        with self._recorder(pair, sys.maxsize, finish=True) as recording:
+            result = self.result(pair)
+        output = self._checked(recording, pair).node_of(result) or self._node_behind(recording, result)
+        return Run(recording, output, result)
+
+    def _recorder(self, pair: Pair, limit: int, finish: bool) -> Recorder:
         def is_token_lookup(lookup: Lookup) -> bool:
             if self.table is not None:
                 return same(lookup.table, self.table)
             return align(pair[0], lookup.ids.flatten().tolist()) is not None
 
-        with Recorder(is_token_lookup, limit) as recording:
-            result = self.result(pair)
-        if align(pair[0] + pair[1], recording.ids) is None:
-            raise CallError("expected the module to look up every token of a row in one embedding table")
-        self.table = recording.table
-        return recording, result
+        return Recorder(is_token_lookup, limit, finish)
 
-    def run(self, pair: Pair) -> Run:
-        recording, result = self.record(pair)
-        output = recording.node_of(result) or self._node_behind(recording, result)
-        return Run(recording, output, result)
+    def _checked(self, recording: Recorder, pair: Pair) -> Recorder:
+        if align(pair[0] + pair[1], recording.ids) is None:
+            raise CallError("expected every token of a row to be looked up in one table, with none left out")
+        self.table = recording.table
+        return recording
 
     def _node_behind(self, recording: Recorder, result: Tensor) -> Node:
         """The node of a score that left torch, by item(), tolist() or numpy()."""
@@ -135,7 +147,7 @@ class Subject:
         solution = (torch.linalg.pinv(design) @ scores)[:, 0]
         if not close(design @ solution, scores[:, 0], max(1e-4, 4 * first.recording.rounding)):
             raise UnsupportedError(
-                f"cannot reproduce what Python does after {first.output}: expected a scale and a shift at most"
+                f"cannot reproduce what Python does after {first.output}: expected a scale and a shift"
             )
         self._finish = solution[:-1], solution[-1]
 

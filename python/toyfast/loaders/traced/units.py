@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from toyfast.config import Activation as ActivationName
-from toyfast.loaders.traced.graph import Graph, Node, close, noise, unsupported
+from toyfast.loaders.traced.graph import VIEW, Graph, Node, close, noise, unsupported
 from toyfast.reference.transformer import ACTIVATIONS
 
 _LONGEST_FORMULA = 24  # operations in a norm or an activation written by hand
@@ -59,6 +59,7 @@ class Curve:
         return ACTIVATIONS[self.name](self.stretch * x) * (x if self.squared else 1)
 
 
+SIGMOID = Curve("tanh", stretch=0.5)  # but for a scale and a shift
 _CURVES = (
     Curve("relu"),
     Curve("gelu"),
@@ -66,7 +67,7 @@ _CURVES = (
     Curve("silu"),
     Curve("tanh"),
     Curve("silu", stretch=1.702),  # "quick GELU"
-    Curve("tanh", stretch=0.5),  # the sigmoid
+    SIGMOID,
     Curve("relu", squared=True),
 )
 
@@ -91,7 +92,7 @@ class Product:
 
 @dataclass(frozen=True, eq=False)
 class Mixing:
-    """Two matrix products of activations, as in attention: `scores` leads to `weights`, a factor of `output`."""
+    """The two matrix products of attention. `scores` leads to `weights`, which is a factor of `output`."""
 
     scores: Node
     weights: Node
@@ -129,8 +130,8 @@ def _is_affine(graph: Graph, node: Node) -> bool:
     values = [graph.values[parent] for parent in node.inputs]
     if not all(value.is_floating_point() or value.is_complex() for value in [*values, graph.values[node]]):
         return False
-    if node.operation in _MATRIX_PRODUCTS or node.operation == "view":
-        return len(values) == 1
+    if len(values) == 1 and node.operation in (*_MATRIX_PRODUCTS, VIEW):
+        return True
     trials = -(-_TRIED_ELEMENTS // max(1, graph.values[node].numel()))
     return all(_interpolates(node, values, 100 * trial) for trial in range(trials))
 
@@ -159,7 +160,7 @@ def _mixing(graph: Graph, scores: Node) -> Mixing:
 
 
 def _formula(graph: Graph, node: Node) -> Norm | Activation | None:
-    """The longest run of operations around `node`, with one way in and one way out, that is a known function."""
+    """The longest known function around `node` that has one way in and one way out."""
     found = None
     for output in islice(graph.post_dominators(node), _LONGEST_FORMULA):
         if output.operation in _MATRIX_PRODUCTS:
@@ -186,7 +187,9 @@ def _activation(graph: Graph, entries: list[Node], output: Node) -> Activation |
         function, size = graph.function(entry, output), graph.values[entry].numel()
         points = grid.repeat(-(-size // len(grid)))
         points = torch.cat([points, points[: -len(points) % size]]) if size < len(grid) else points[:size]
-        results = torch.cat([function(part.reshape(entry.shape)).flatten() for part in points.split(size)])
+        results = torch.cat(
+            [function(part.reshape(entry.shape)).flatten() for part in points.reshape(-1, size)]
+        )
         origin = function(torch.zeros(entry.shape, dtype=torch.float64)).flatten()[0]
         for curve in _CURVES:
             expected, rise = curve(points), results.double() - origin.double()

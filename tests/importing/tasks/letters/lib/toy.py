@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 
 import numpy as np
 import torch
@@ -44,13 +43,13 @@ class Net(nn.Module):
 
 
 def read_prompts(path):
-    with open(path) as file:
+    with open(path) as file:  # noqa: PTH123
         return [json.loads(line)["tokens"] for line in file]
 
 
 def _load(folder, outputs):
     net = Net(outputs)
-    net.load_state_dict(torch.load(os.path.join(folder, "model.pt")))
+    net.load_state_dict(torch.load(folder + "/model.pt"))
     return net.eval()
 
 

@@ -1,0 +1,190 @@
+"""Which tokens a module treats as more than words: padding, a separator or an end token."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, permutations
+
+import torch
+
+from toyfast.errors import InputError, UnsupportedError
+from toyfast.loaders.traced.graph import Node
+from toyfast.loaders.traced.probes import Probes
+from toyfast.loaders.traced.subject import CallError, Pair, Run, Subject
+
+_FIRST_SIZES = ((8, 6), (4, 3), (2, 2))
+_WHOLE_VOCABULARY = 1024  # above this, special tokens are looked for at its two ends
+_VOCABULARY_END = 128
+_MOST_SPECIAL = 8
+
+
+def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Probes]:
+    """Probes for each role that the module's special tokens might play, likeliest first.
+
+    `markers` holds what is known of real rows, and `words` how many ids the call takes, if not all.
+    """
+    markers, size = _first_working(subject, markers, words)
+    assert subject.table is not None
+    if words is not None and words > len(subject.table):
+        raise InputError(f"the word list has {words} words, but the module embeds {len(subject.table)}")
+    vocabulary = range(words or len(subject.table))
+    filler, usual = _usual_run(subject, markers, size, vocabulary)
+    filled = replace(markers, plain=[filler])
+    prompt, response = filled.pair(*size)
+    added = Counter(usual.recording.ids) - Counter(prompt + response)
+
+    special = dict(islice(_special_tokens(subject, (prompt, response), usual, vocabulary), _MOST_SPECIAL))
+    meaningful = [
+        token
+        for token in special
+        if token not in added and not _is_padding(subject, (prompt, response), filler, token)
+    ]
+    if len(meaningful) > 2 or len(special) == _MOST_SPECIAL:
+        raise UnsupportedError(
+            f"cannot reproduce {next(filter(None, special.values()), 'the call')}: it depends on the tokens "
+            f"{list(special)}; expected at most padding, a separator and an end token to be looked for"
+        )
+    reserved = {*special, *added, markers.prompt_start, markers.prompt_end, markers.response_end}
+    probes = replace(markers, plain=[token for token in vocabulary if token not in reserved] or [filler])
+    probes = replace(probes, padding=tuple(token for token in special if token not in meaningful))
+    for token in (token for token, count in added.items() if count == 1):
+        if _same_ids(subject, (prompt, [*response, token]), usual):
+            raise UnsupportedError(
+                f"the call adds token {token} only to responses that lack it; pass it as eos"
+            )
+        if any(_same_ids(subject, (row, response), usual) for row in ([token, *prompt], [*prompt, token])):
+            raise UnsupportedError(
+                f"the call adds token {token} only to prompts that lack it; pass examples of real pairs"
+            )
+    return list(_roles(probes, meaningful))
+
+
+def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
+    unused: list[int | None] = [None] * (2 - len(special))
+    for separator, end in dict.fromkeys(permutations([*special, *unused])):
+        ended = probes if end is None else replace(probes, response_end=end, reads_at_end=True)
+        yield ended if separator is None else replace(ended, prompt_end=separator, separator=separator)
+
+
+def _first_working(subject: Subject, markers: Probes, words: int | None) -> tuple[Probes, tuple[int, int]]:
+    """Markers and lengths on which the call works. Python code may insist on a separator."""
+    failure = None
+    pools = [range(count // 2, count) for count in (words or 16, 8, 4)] + [range(2)]
+    attempts = [(replace(markers, plain=pool), size) for pool in pools for size in _FIRST_SIZES]
+    if markers.prompt_end is None:
+        for token in range(min(words or _VOCABULARY_END, _WHOLE_VOCABULARY)):
+            attempts.append((replace(markers, plain=pools[0], prompt_end=token), _FIRST_SIZES[1]))
+    for probes, size in attempts:
+        try:
+            subject.run(probes.pair(*size))
+        except CallError as error:
+            failure = failure or error
+            continue
+        # That row may have held the separator by luck.
+        working = (
+            token for token in probes.plain if _try_run(subject, replace(probes, plain=[token]).pair(*size))
+        )
+        if len(list(islice(working, 2))) == 2:
+            return probes, size
+    raise failure or CallError("the module fails on rows of ordinary tokens")
+
+
+def _try_run(subject: Subject, pair: Pair) -> Run | None:
+    with suppress(CallError):
+        return subject.run(pair)
+    return None
+
+
+def _usual_run(
+    subject: Subject, markers: Probes, size: tuple[int, int], vocabulary: range
+) -> tuple[int, Run]:
+    """An ordinary token, and a run on rows of it: two tokens that take the same steps are both ordinary."""
+    runs: dict[int, Run] = {}
+    candidates = random.Random(0).sample(vocabulary, min(8, len(vocabulary)))
+    for token in candidates:
+        run = _try_run(subject, replace(markers, plain=[token]).pair(*size))
+        if run is not None and None in map(run.first_other_step, runs.values()):
+            return token, run
+        runs |= {} if run is None else {token: run}
+    if len(runs) < 2:
+        raise CallError(f"the module fails on rows of ordinary tokens, such as {candidates[0]}")
+    first, second = list(runs.values())[:2]
+    raise UnsupportedError(
+        f"cannot reproduce {first.first_other_step(second)}: it depends on the tokens, not only on one "
+        "embedding of them"
+    )
+
+
+def _special_tokens(
+    subject: Subject, pair: Pair, usual: Run, vocabulary: range
+) -> Iterator[tuple[int, Node | None]]:
+    """Each token that changes a mask, a position or an index, and where; None if it makes the call fail."""
+    prompt, response = pair
+    row = prompt + response
+    inner = [slot for slot in range(1, len(row) - 1) if slot != len(prompt) - 1]
+    compared = sorted(token for token in usual.recording.compared if token in vocabulary)
+    suspects = list(vocabulary)
+    if len(vocabulary) > _WHOLE_VOCABULARY:
+        suspects = sorted({*vocabulary[:_VOCABULARY_END], *vocabulary[-_VOCABULARY_END:], *compared})
+
+    def among(tokens: list[int], slots: list[int]) -> Iterator[tuple[int, Node | None]]:
+        """Tokens are tried together, then in halves."""
+        changed = dict(zip(slots, tokens, strict=False))
+        ids = [changed.get(slot, token) for slot, token in enumerate(row)]
+        run = _try_run(subject, (ids[: len(prompt)], ids[len(prompt) :]))
+        step = None if run is None else run.first_other_step(usual)
+        if run is not None and step is None:
+            return
+        if len(tokens) == 1:
+            yield tokens[0], step
+            return
+        yield from among(tokens[: len(tokens) // 2], slots)
+        yield from among(tokens[len(tokens) // 2 :], slots)
+
+    found = set()
+    for first in range(0, len(suspects), len(inner)):
+        for token, step in among(suspects[first : first + len(inner)], inner):
+            found.add(token)
+            yield token, step
+    # A second separator may count only before the first or after it, and padding only at the end of a row.
+    for token in sorted({*compared, prompt[-1], response[-1]} - found):
+        steps = (step for slot in (inner[0], inner[-1], len(row) - 1) for _, step in among([token], [slot]))
+        if step := next(filter(None, steps), None):
+            yield token, step
+
+
+def _is_padding(subject: Subject, pair: Pair, filler: int, token: int) -> bool:
+    """Whether `token` is ignored, at or next to the end of a row, where an ordinary token is not."""
+    prompt, response = pair
+
+    def matters(run: Run, slot: int) -> bool:
+        rows = torch.arange(len(run.recording.ids)) == slot
+        return run.depends_on(run.recording.embeddings, rows)
+
+    for tail in ([response[-1], token], [token, response[-1]]):
+        ordinary = _try_run(subject, (prompt, response[:-2] + [filler if t == token else t for t in tail]))
+        run = _try_run(subject, (prompt, response[:-2] + tail))
+        if ordinary is None or token in response:
+            continue
+        if run is None:
+            return _is_dropped(subject, (prompt, response[:-2] + tail), token)
+        both = zip(run.recording.ids, ordinary.recording.ids, strict=False)
+        slots = [slot for slot, (ours, theirs) in enumerate(both) if ours != theirs]
+        if slots and matters(ordinary, slots[0]) and not matters(run, slots[0]):
+            return matters(run, run.recording.ids.index(prompt[0]))
+    return False
+
+
+def _is_dropped(subject: Subject, pair: Pair, token: int) -> bool:
+    """Whether the call takes `token` out before the module sees the row."""
+    with suppress(CallError):
+        without = [other for other in pair[1] if other != token]
+        return torch.equal(subject.result(pair), subject.result((pair[0], without)))
+    return False
+
+
+def _same_ids(subject: Subject, pair: Pair, usual: Run) -> bool:
+    run = _try_run(subject, pair)
+    return run is not None and run.recording.ids == usual.recording.ids
