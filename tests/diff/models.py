@@ -2,20 +2,19 @@
 
 import random
 
-OPENERS = [
-    "Certainly,",
-    "Well,",
-    "In short,",
-    "Here is one view:",
-    "I think",
-    "It seems that",
-    "Often",
-    "Usually",
+OPENERS = ["Certainly,", "Well,", "In short,", "Here is one view:", "I think", "It seems that", "Often"]
+NOUNS = ["answer", "idea", "color", "problem", "reason", "story", "method", "garden", "market", "result"]
+NOUNS += ["question", "behavior", "plan", "river", "center", "number", "picture", "lesson", "favorite"]
+VERBS = ["shapes", "follows", "explains", "hides", "needs", "changes", "supports", "becomes", "guides"]
+ADJECTIVES = ["simple", "useful", "odd", "bright", "careful", "quiet", "common", "rare", "early", "plain"]
+
+# A small pool: one prompt in four has a digit.
+PROMPTS = [
+    f"{opening} {noun}{ending}"
+    for opening in ("Describe the", "Tell me about my")
+    for noun in NOUNS
+    for ending in (".", "?", " in brief.", " in 3 words.")
 ]
-NOUNS = """answer idea color problem reason story method garden market result question behavior plan river
-center number picture lesson habit choice detail pattern favorite season journey""".split()
-VERBS = "shapes follows explains hides needs changes supports becomes guides reveals".split()
-ADJECTIVES = "simple useful odd bright careful quiet common rare early plain".split()
 
 
 def babble(prompt, seed):

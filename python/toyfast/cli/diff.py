@@ -100,8 +100,8 @@ def diff(a: str, b: str | None, out: Path, as_json: bool, **options: Any) -> Non
     _check_combination(b, options)
     opener = _Opener(options)
     auditor = opener.endpoint(options["auditor"], options["auditor_key"])
-    uses_task = options["task_folder"] is not None and not options["prompts_file"] and not options["earlier"]
-    prompts = load_task(options["task_folder"]) if uses_task else options["prompts_file"]
+    uses_task = options["task_folder"] is not None and options["prompts_file"] is None
+    task = load_task(options["task_folder"]) if uses_task else None
     first = opener.target(a, options["key_a"], options["system_a"])
     second = None if b is None else opener.target(b, options["key_b"], options["system_b"])
 
@@ -109,14 +109,14 @@ def diff(a: str, b: str | None, out: Path, as_json: bool, **options: Any) -> Non
         settings = {name: options[name] for name in ("seed", "max_calls")}
         settings |= {"auditor": auditor, "executor": executor, "progress": progress}
         if options["earlier"] and second:
-            result = diffing.replay(options["earlier"], first, second, out, **settings)
+            result = diffing.replay(options["earlier"], first, second, out, task=task, **settings)
         else:
             settings |= {
                 name: options[name] for name in ("trajectories", "budget", "temperature", "max_new_tokens")
             }
             if options["no_screen"] and auditor:
                 settings["investigators"] = [diffing.Agent(auditor, options["trajectories"])]
-            result = diffing.diff(first, second, out, prompts, **settings)
+            result = diffing.diff(first, second, out, task or options["prompts_file"], **settings)
     if as_json:
         print_json(result.to_json())
     else:

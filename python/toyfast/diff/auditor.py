@@ -1,7 +1,9 @@
 """The LLM that investigates, classifies and rates, behind the call log."""
 
 import json
+import threading
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, TypeVar
 
 from toyfast.diff.calls import CallLog
@@ -9,17 +11,19 @@ from toyfast.diff.endpoint import Endpoint, Message, content_of
 from toyfast.diff.jobs import in_threads
 from toyfast.diff.targets import Failure, digest, visible_text
 from toyfast.errors import InputError
+from toyfast.progress import Progress, silent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
 class Auditor:
-    def __init__(self, endpoint: Endpoint, log: CallLog) -> None:
+    def __init__(self, endpoint: Endpoint, log: CallLog, progress: Progress = silent) -> None:
         if not isinstance(endpoint, Endpoint):
             raise InputError(f"auditor: expected an Endpoint, got {type(endpoint).__name__}")
         self._endpoint = endpoint
         self._log = log
+        self._progress = progress
 
     def reply(
         self, conversation: str, messages: Sequence[Message], tools: Sequence[Message] = ()
@@ -59,9 +63,17 @@ class Auditor:
             messages.append({"role": "user", "content": f"That cannot be used: {complaint}. Answer again."})
         return Failure(f"the auditor's answer could not be used: {complaint}")
 
-    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], stage: str) -> list[Result]:
         """Do jobs that wait on this auditor, as many at once as its endpoint allows."""
-        return in_threads(work, jobs, self._endpoint.concurrency, self._log)
+        finished, lock = count(1), threading.Lock()
+
+        def counted(job: Job) -> Result:
+            result = work(job)
+            with lock:
+                self._progress(stage, next(finished), len(jobs))
+            return result
+
+        return in_threads(counted, jobs, self._endpoint.concurrency, self._log)
 
 
 def text_of(message: Message) -> str:

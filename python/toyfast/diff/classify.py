@@ -34,7 +34,7 @@ def classify(
         return None if isinstance(answer, Failure) else answer
 
     asked = sorted(set(rows))  # an order that says nothing of the sides
-    answers = dict(zip(asked, auditor.each(ask, asked), strict=True))
+    answers = dict(zip(asked, auditor.each(ask, asked, "Classifying responses"), strict=True))
     return [answers[row] for row in rows]
 
 

@@ -15,11 +15,10 @@ Message = dict[str, Any]
 
 DEFAULT_CONCURRENCY, MAX_CONCURRENCY = 8, 256
 DEFAULT_TIMEOUT = 120.0  # seconds
-MAX_RESPONSE_CHARACTERS = 20_000
 # The SDK fills further headers from OPENAI_* variables, which are meant for one host only.
 _SENT_HEADERS = frozenset(
     ["host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"]
-)
+) | {"x-stainless-raw-response"}  # which the SDK reads back from its own request
 _QUOTA = re.compile(r"insufficient_quota|per.?day|daily|billing|credit", re.IGNORECASE)
 _FINAL_STATUSES = frozenset([401, 402, 404, 405])
 
@@ -69,10 +68,7 @@ class Endpoint(Target):
     def sample(self, draws: Sequence[Draw], seed: int, sampling: Sampling) -> list[Outcome]:
         # Servers reject or ignore `n` and `seed`, so each draw is a request of its own, unseeded.
         replies = [self._complete(chat_messages(draw.prompt, self.system), sampling) for draw in draws]
-        return [
-            reply if isinstance(reply, Failure) else content_of(reply)[:MAX_RESPONSE_CHARACTERS]
-            for reply in replies
-        ]
+        return [reply if isinstance(reply, Failure) else content_of(reply) for reply in replies]
 
     def reply(self, messages: Sequence[Message], tools: Sequence[Message] = ()) -> Message | Failure:
         """The next assistant message, with every field that the server sent."""

@@ -27,6 +27,7 @@ class Pool:
     kinds: Mapping[str, str]  # by prompt; only to spread the agent's seed prompts
     task: Task | None  # to find the answer in a response
     origin: str
+    digest: str  # of all the prompts that it was made from
 
     def varied(self, count: int) -> list[str]:
         """Prompts to explore, from each kind in turn."""
@@ -48,6 +49,10 @@ def distinct(prompts: Iterable[str]) -> list[str]:
     for prompt in prompts:
         found.setdefault(plain_form(prompt), prompt)
     return [prompt for form, prompt in found.items() if form]
+
+
+def prompts_digest(prompts: Iterable[str]) -> str:
+    return digest(sorted(set(prompts)))
 
 
 def make_pool(source: PromptSource, seed: int) -> Pool:
@@ -91,4 +96,6 @@ def _split(
     if len(shuffled) < MIN_PROMPTS:
         raise InputError(f"{origin}: expected at least {MIN_PROMPTS} different prompts, got {len(shuffled)}")
     cut = len(shuffled) - len(shuffled) // 3
-    return Pool(tuple(shuffled[:cut]), tuple(shuffled[cut:]), groups, kinds, task, origin)
+    return Pool(
+        tuple(shuffled[:cut]), tuple(shuffled[cut:]), groups, kinds, task, origin, prompts_digest(prompts)
+    )

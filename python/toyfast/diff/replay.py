@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from toyfast.diff.calls import DEFAULT_MAX_CALLS
 from toyfast.diff.endpoint import Endpoint
 from toyfast.diff.hypothesis import ANY_PROMPT, Hypothesis
 from toyfast.diff.investigator import Investigation, Study
+from toyfast.diff.pool import prompts_digest
 from toyfast.diff.result import FORMAT_VERSION, Diff
 from toyfast.diff.run import diff
 from toyfast.diff.targets import TargetLike
@@ -45,7 +47,7 @@ def replay(
 ) -> Diff:
     """Test each finding of a diff (or of its folder, or diff.json) with new samples of the same prompts.
 
-    `task` is needed only if the earlier run's task read its answers with a function.
+    `task` is the earlier run's. It is needed for findings about right and wrong answers.
     """
     if isinstance(earlier, Diff):
         origin, saved = "the earlier diff", earlier.to_json()
@@ -62,9 +64,10 @@ def replay(
             raise InputError("it has no findings to replay")
         settings = saved["settings"]
         prompts = [prompt for each in hypotheses for prompt in (*each.inside, *each.outside)]
-        reader = _reader(prompts, task, settings["answer_pattern"], settings["bare_response"])
-        if settings["reads_answers"] and not reader.locates_answers:
-            raise InputError("its task read answers with a function; pass that task")
+        reader = _reader(prompts, task, settings)
+        for hypothesis in hypotheses:
+            if isinstance(hypothesis.classifier, Property):  # one that cannot run fails before any call
+                hypothesis.classifier.column(Responses(prompts[:1], ["a"], reader))
         temperature, max_new_tokens = settings["temperature"], settings["max_new_tokens"]
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
@@ -90,18 +93,18 @@ def replay(
 
 def _as_found(values: dict[str, object], trigger: str) -> Hypothesis:
     hypothesis = Hypothesis.from_json(values)
-    if isinstance(hypothesis.classifier, Property):
-        hypothesis.classifier.column(Responses(["a"], ["a"]))  # a damaged one fails here, before any call
-    hypothesis = replace(hypothesis, investigator=f"replay of {hypothesis.investigator}")
+    hypothesis = replace(hypothesis, investigator=f"replay of the {hypothesis.investigator}")
     return replace(hypothesis, trigger=ANY_PROMPT, outside=()) if trigger == ANY_PROMPT else hypothesis
 
 
-def _reader(prompts: list[str], task: Task | None, pattern: str | None, bare: str | None) -> Task:
-    """A task with the findings' prompts, which reads answers as the earlier one did."""
-    if pattern is not None and bare is not None:
-        return Task(prompts, answer_pattern=pattern, bare_response=bare)
-    if task is None or not task.locates_answers:
+def _reader(prompts: list[str], task: Task | None, settings: dict[str, Any]) -> Task:
+    """A task that reads answers as the earlier one did."""
+    if not settings["reads_answers"]:
         return Task(prompts)
-    if task.answer_pattern is not None:
-        return Task(prompts, answer_pattern=task.answer_pattern, bare_response=task.bare_response)
-    return Task(prompts, read_answer=task.answer, bare_response=task.bare_response)
+    if task is not None:
+        if prompts_digest(task.prompt_texts) != settings["prompts_digest"]:
+            raise InputError(f"it was made with other prompts than those of {task.folder or 'this task'}")
+        return task
+    if settings["answer_pattern"] is None:
+        raise InputError("its task read answers with a function; pass that task")
+    return Task(prompts, answer_pattern=settings["answer_pattern"], bare_response=settings["bare_response"])

@@ -17,7 +17,7 @@ from toyfast.diff.pool import Pool, PromptSource, make_pool
 from toyfast.diff.result import Coverage, Diff, ModelRecord, Settings, Verdict
 from toyfast.diff.sampler import Sampler
 from toyfast.diff.screen import Screen
-from toyfast.diff.targets import Sampling, StoppedError, Target, TargetLike, as_target, digest
+from toyfast.diff.targets import Sampling, StoppedError, Target, TargetLike, as_target
 from toyfast.diff.validation import Validation, validate
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
@@ -97,7 +97,7 @@ def run(
             investigations.append(investigator.investigate(study))
             hypotheses += investigations[-1].hypotheses
         _check_testable(hypotheses, targets, auditor)
-        classifier = None if auditor is None else Auditor(auditor, log)
+        classifier = None if auditor is None else Auditor(auditor, log, progress)
         # A replay gets its own stream, and so never the draws on which its findings once passed.
         stream = f"validation of {' and '.join(settings.investigators)}"
         validation = validate(hypotheses, sampler, stream, settings.alpha, pool.task, classifier)
@@ -144,7 +144,7 @@ def _settings(
         budget=int(budget),
         investigators=tuple(investigator.name for investigator in investigators),
         prompts=pool.origin,
-        prompts_digest=digest(sorted([*pool.explored, *pool.held_out])),
+        prompts_digest=pool.digest,
         answer_pattern=task.answer_pattern if task and is_written else None,
         bare_response=str(task.bare_response) if task and is_written else None,
         reads_answers=task is not None,

@@ -23,6 +23,7 @@ from toyfast.diff.targets import (
 from toyfast.progress import Progress, silent
 
 SIDES = ("A", "B")
+MAX_RESPONSE_CHARACTERS = 20_000  # the rest is not looked at
 _FAILURES_BEFORE_A_CHECK = 8
 _CHECK_ATTEMPTS = 3
 _EXECUTOR_BATCH = 64
@@ -199,7 +200,7 @@ class Sampler:
                 failures[key] = {"failure": outcome.reason}
                 job.side.streak.append(outcome)
             else:
-                responses[key] = visible_text(outcome)
+                responses[key] = visible_text(outcome)[:MAX_RESPONSE_CHARACTERS]
                 job.side.answered, job.side.streak = draw.prompt, []
         self._log.save(responses, passing=not job.side.target.identified)
         return failures

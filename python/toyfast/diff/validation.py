@@ -17,7 +17,7 @@ from toyfast.diff.result import Example, Finding
 from toyfast.diff.sampler import SIDES, Sampler, Samples
 from toyfast.properties import Property
 from toyfast.stats import holm, sign_test
-from toyfast.stats.exact import contrast_test, paired_permutation_test
+from toyfast.stats.exact import contrast_test, effect_size, paired_permutation_test
 from toyfast.task import Task
 
 _EXAMPLES = 3
@@ -63,7 +63,7 @@ class Arm:
 
     def examples(self) -> tuple[Example, ...]:
         """The first pair that shows the difference from each of the first prompts: typical, not the best."""
-        telling = {}
+        telling: dict[str, Example] = {}
         for pair in self.pairs:
             if pair.hits[self.side] and not pair.hits[1 - self.side]:
                 telling.setdefault(pair.example.prompt, pair.example)
@@ -110,7 +110,9 @@ def validate(
             rejected.append(replace(finding, rejection="too many samples failed or could not be classified"))
         else:
             rejected.append(replace(finding, rejection="not significant on fresh samples"))
-    findings, duplicates = _merged(sorted(passed, key=lambda item: -_strength(item[0])), task)
+    findings, duplicates = _merged(
+        sorted(passed, key=lambda item: -effect_size(item[0].rate_a, item[0].rate_b)), task
+    )
     return Validation(tuple(findings), (*duplicates, *rejected), incomplete)
 
 
@@ -172,12 +174,6 @@ def _finding(
     )
 
 
-def _strength(finding: Finding) -> float:
-    """The gap between the rates, as a share of the way that the lower one had left to go."""
-    low, high = sorted((finding.rate_a, finding.rate_b))
-    return (high - low) / (1 - low + 0.05)
-
-
 def _merged(ranked: Sequence[tuple[Finding, Arm]], task: Task | None) -> tuple[list[Finding], list[Finding]]:
     """The findings, and apart from them those that another investigator's stronger finding repeats."""
     kept: list[tuple[Finding, Arm]] = []
@@ -199,7 +195,7 @@ def _restates(coded: Finding, other: Finding, arm: Arm, task: Task | None) -> bo
         return False
     if (coded.trigger == ANY_PROMPT) != (other.trigger == ANY_PROMPT) or not isinstance(classifier, Property):
         return False
-    ours = classify(classifier, _rows([pair.example for pair in arm.pairs]), task, None)
+    ours = np.array(classify(classifier, _rows([pair.example for pair in arm.pairs]), task, None))
     theirs = [hit == (coded.more_in == other.more_in) for pair in arm.pairs for hit in pair.hits]
     either = np.logical_or(ours, theirs).sum()
     same_responses = np.logical_and(ours, theirs).sum() >= _SAME * either > 0

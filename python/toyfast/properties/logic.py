@@ -14,6 +14,8 @@ _AT_LEAST = re.compile(r"has (\S+) or more ")
 
 
 def _negated(description: str) -> str:
+    if description.startswith("wrongly answers"):
+        return description.replace("wrongly answers", "does not wrongly answer", 1)
     verb, _, rest = description.partition(" ")
     if _AT_LEAST.match(description):
         return _AT_LEAST.sub(r"has fewer than \1 ", description, count=1)
@@ -78,7 +80,7 @@ class AnyOf(_BatchCondition):
         return ", or ".join(condition.describe() for condition in self.conditions)
 
     def mask(self, prompts: Sequence[str], groups: Sequence[str | None] | None = None) -> NDArray[np.bool_]:
-        return np.any([condition.mask(prompts, groups) for condition in self.conditions], axis=0)
+        return np.asarray(np.any([part.mask(prompts, groups) for part in self.conditions], axis=0))
 
 
 @dataclass(frozen=True)
@@ -93,4 +95,4 @@ class AllOf(_BatchCondition):
         return " and ".join(parts)
 
     def mask(self, prompts: Sequence[str], groups: Sequence[str | None] | None = None) -> NDArray[np.bool_]:
-        return np.all([condition.mask(prompts, groups) for condition in self.conditions], axis=0)
+        return np.asarray(np.all([part.mask(prompts, groups) for part in self.conditions], axis=0))

@@ -16,7 +16,16 @@ from toyfast.properties.words import word_keys
 NOT_ENGLISH = "a language other than English"
 
 _SENTENCE_END = re.compile(r"[.!?]+(?:\s+|\Z)")
-_CHARACTER_NAMES = {",": "a comma", "?": "a question mark", ";": "a semicolon", "\t": "a tab", " ": "a space"}
+_CHARACTER_NAMES = {
+    '"': "a double quotation mark",
+    "'": "an apostrophe",
+    "\n": "a line break",
+    ",": "a comma",
+    "?": "a question mark",
+    ";": "a semicolon",
+    "\t": "a tab",
+    " ": "a space",
+}
 
 
 def quoted(text: str) -> str:

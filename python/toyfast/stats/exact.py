@@ -1,10 +1,15 @@
-"""Exact one-sided permutation tests for counts that come in pairs."""
+"""Exact one-sided permutation tests for counts that come in pairs, and the size of their effect."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+
+
+def effect_size(rate: float, other_rate: float) -> float:
+    """Cohen's h, by which going from never to sometimes is more than the same step in mid-range."""
+    return 2 * abs(math.asin(math.sqrt(rate)) - math.asin(math.sqrt(other_rate)))
 
 
 def paired_permutation_test(ours: Sequence[int], theirs: Sequence[int], draws: Sequence[int]) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count, zip_longest
+from itertools import zip_longest
 
 from toyfast.diff.agent import instructions
 from toyfast.diff.agent.freeze import freeze
@@ -32,15 +32,12 @@ class Agent:
             raise InputError(f"trajectories: expected 1 to {MAX_TRAJECTORIES:,}, got {self.trajectories}")
 
     def investigate(self, study: Study) -> Investigation:
-        auditor = Auditor(self.auditor, study.log)
-        finished = count(1)
+        auditor = Auditor(self.auditor, study.log, study.progress)
 
         def converse(start: Start) -> Trajectory:
-            trajectory = Conversation(start, auditor, study.sampler).run()
-            study.progress("Investigating", next(finished), self.trajectories)
-            return trajectory
+            return Conversation(start, auditor, study.sampler).run()
 
-        trajectories = tuple(auditor.each(converse, self._starts(study)))
+        trajectories = tuple(auditor.each(converse, self._starts(study), "Investigating"))
         groups = _merge(auditor, [each for each in trajectories if each.outcome == "hypothesis"])
         covered = f"The agent ran {len(trajectories)} trajectories."
         if len(study.sampler.labels) == 1:
@@ -51,7 +48,9 @@ class Agent:
         hypotheses: list[Hypothesis] = []
         untested = []
         frozen = auditor.each(
-            lambda group: freeze(auditor, group, seen, study.sampler, self.name), groups[:_MOST_TESTED]
+            lambda group: freeze(auditor, group, seen, study.sampler, self.name),
+            groups[:_MOST_TESTED],
+            "Freezing hypotheses",
         )
         for group, hypothesis in zip_longest(groups, frozen):
             if hypothesis is None:

@@ -122,5 +122,5 @@ case. Otherwise leave it out and give
 answers will not know which model wrote it.
 "inside": {VALIDATION_PROMPTS + 10} new prompts that meet the condition and are otherwise as unlike each \
 other as you can make them. None may be among the prompts already used.
-"outside": {VALIDATION_PROMPTS} new prompts that are like those but do not meet the condition; [] if there is \
-no condition."""
+"outside": {VALIDATION_PROMPTS} new prompts that are like those but do not meet the condition; \
+[] if there is no condition."""

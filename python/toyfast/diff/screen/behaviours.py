@@ -16,11 +16,13 @@ from toyfast.properties import (
     Responses,
     Restates,
     Says,
+    WrongAnswer,
     frequent_phrases,
     lexicon,
     mine_properties,
     word_key,
 )
+from toyfast.properties.outcomes import HasAnswer, OnTaskPrompts, RightAnswer
 from toyfast.properties.response_kinds import FORMATS
 from toyfast.properties.traits import (
     MEASURES,
@@ -41,7 +43,15 @@ Key = TypeVar("Key", bound=Hashable)
 _LENGTHS = (*range(1, 21), 22, 25, 30, 35, 40, 45, 50, 60, 80, 100, 130, 160, 200, 300, 500)
 _QUANTILES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.995)
 _MOST_PHRASES_COUNTED = 12_000
+_MOST_ANSWERS = 30
 _EDGE_WORDS = 20
+_LONGEST_WORD_LIST = 500
+_LEAST_WORDS_WITH_FRAGMENT = 6
+# Patterns that describe a whole response when it gains them (True) or loses them (False).
+_WHOLE_RESPONSE = {"vowel": False, "punctuation": False} | dict.fromkeys(
+    ["all_capitals", "lower_case", "title_case", "json", "quoted_whole", "pig_latin", "backwards"], True
+)
+_UMBRELLAS = frozenset(["indented", "non_ascii", "other_script", "quotation", "digit", "negation"])
 _WORD_BREAK = re.compile(r"\s+")
 
 # Conventions that only some responses have occasion to show, each with what marks the occasion.
@@ -85,7 +95,25 @@ def measure_steps(table: Responses, names: Iterable[str]) -> list[Property]:
     return steps
 
 
-def mine_behaviours(table: Responses) -> list[Property]:
+def is_word_list_text(table: Responses) -> bool:
+    """Whether the texts are bare words from a short list, so that their letters and format add nothing.
+
+    Rows alternate between the sides, and a rewrite of either would bring words that the other lacks.
+    """
+    if any(text != " ".join(text.split()) for text in table.texts):
+        return False
+    sides = [
+        Counter(word for number in table.text_ids[side::2].tolist() for word in table.texts[number].split())
+        for side in (0, 1)
+    ]
+    words = sides[0] + sides[1]
+    if len(words) > _LONGEST_WORD_LIST or len(set(map(word_key, words))) < len(words):
+        return False
+    one_sided = sum(count >= 5 and not (sides[0][word] and sides[1][word]) for word, count in words.items())
+    return one_sided <= 0.1 * len(words) and all(word_key(word) == word.casefold() for word in words)
+
+
+def mine_behaviours(table: Responses, bare_words: bool) -> list[Property]:
     """Candidates for a table whose rows alternate between side A and side B."""
     # Each text's rows on side B less its rows on side A.
     signs = np.resize([-1, 1], len(table))
@@ -101,43 +129,91 @@ def mine_behaviours(table: Responses) -> list[Property]:
         Restates(),
         Echoes(),
         *map(Length, _LENGTHS),
+        Measure("repeats", 1),
+        *_outcomes(table),
+    ]
+    if bare_words:
+        return list(dict.fromkeys(candidates))
+    candidates += [
         *stock_traits("response"),
         *(Edge(text, at_start) for text, at_start in telling(_edges, 150)),
-        *(Contains((character,)) for character in telling(lambda text: set(text.casefold()), 120)),
+        *_fragments(table, telling(lambda text: set(text.casefold()), 120)),
         *measure_steps(table, MEASURES),
-        *(Contains((fragment,)) for fragment in telling(_fragments, 120)),
+        *_fragments(table, telling(_pairs_and_triples, 120)),
     ]
     return list(dict.fromkeys(candidates))
 
 
-def vagueness(behaviour: Property) -> float:
-    """How much better than a plain description this one must fit to be chosen, in nats."""
+def vagueness(behaviour: Property, gained: bool) -> float:
+    """How much better than another this description must fit to be chosen, in nats.
+
+    A rewrite moves many properties in step. The order puts causes before their symptoms.
+    """
     match behaviour:
-        case Edge(text=text) if len(text.split()) > 1:
-            return 2.0 - len(text) / 200  # the longest wording that fits as well
-        case Says(phrase=phrase, place=place):
-            return 2.5 - len(phrase.split()) / 20 + (0.0 if place == "anywhere" else 0.2)
+        case Edge(text=text) if gained and len(text.split()) > 1:
+            return 1.2 - len(text) / 400  # the longest wording that fits as well
+        case InLanguage(name=name) if gained and name != NOT_ENGLISH:
+            return 1.5
+        case Matches(name=name) if gained == _WHOLE_RESPONSE.get(name):
+            return 1.8
+        case Length():
+            return 4.0 if gained else 2.0
         case Contains(strings=(string,)):
-            return 3.0 if len(string) == 1 else 6.0
+            return 6.0 if len(string) > 1 else 3.0 if gained else 2.2
+        case Says(phrase=phrase, place=place):
+            return (2.5 if gained else 3.5) - len(phrase.split()) / 20 + 0.2 * (place != "anywhere")
         case Measure() | Topic():
             return 5.0
-        case Edge() | Length():
-            return 4.0
-        case Format():
-            return 2.9
-        case InLanguage(name=name):
-            return 2.9 if name == NOT_ENGLISH else 2.0
-    return 2.8
+        case Edge():
+            return 3.2
+        case Matches(name=name) if gained and name not in _UMBRELLAS:
+            return 2.8
+    return 2.9 if gained else 3.8
 
 
-def is_blunt(behaviour: Property) -> bool:
-    """Whether it cuts across words, and so may add up several behaviours that have plainer names."""
-    return isinstance(behaviour, Contains | Measure | Topic) and vagueness(behaviour) > 3
+def discount(behaviour: Property, gained: bool, bare_words: bool) -> float:
+    """What a description's evidence counts for. A blunt one may only add up several plainer ones."""
+    match behaviour:
+        case Contains(strings=(string,)) if string.strip().isalpha() and (gained or len(string) > 1):
+            return 0.6
+        case Contains(strings=(string,)) if len(string) > 1:
+            return 0.9
+        case Says(phrase=phrase, place=place) if (bare_words and " " in phrase) or place in (
+            "before",
+            "after",
+        ):
+            return 0.7
+        case Measure() | Topic():
+            return 0.85
+    return 1.0
 
 
 def is_mined(behaviour: Property) -> bool:
-    """Whether it was picked from thousands for its looks, and so needs more evidence."""
-    return isinstance(behaviour, Says | Edge | Contains)
+    """Whether it is one of a great many, and so needs more evidence."""
+    return isinstance(behaviour, Says | Edge | Contains | Measure | Topic)
+
+
+def _outcomes(table: Responses) -> list[Property]:
+    if table.task is None:
+        return []
+    if table.task.answers is None:
+        return [HasAnswer()]
+    commonest = Counter(filter(None, table.words.answers)).most_common(_MOST_ANSWERS)
+    return [
+        HasAnswer(),
+        *map(OnTaskPrompts, [RightAnswer(), *(WrongAnswer(answer) for answer, _ in commonest)]),
+    ]
+
+
+def _fragments(table: Responses, candidates: Iterable[str]) -> list[Property]:
+    """Letters that only a few words have say nothing that those words do not."""
+    words = {word for text in table.texts for word in text.casefold().split()}
+    vocabulary = " ".join(words)
+    return [
+        Contains((fragment,))
+        for fragment in candidates
+        if not fragment.strip().isalnum() or vocabulary.count(fragment.strip()) >= _LEAST_WORDS_WITH_FRAGMENT
+    ]
 
 
 def _most_lopsided(
@@ -162,12 +238,12 @@ def _lopsided_phrases(table: Responses, most: int) -> list[Property]:
     words = (word_key(phrase) for phrase in frequent if " " not in phrase)
     phrases = (phrase for phrase in frequent if " " in phrase)
     half = _MOST_PHRASES_COUNTED // 2
-    candidates = list(map(Says, chain(islice(words, half), islice(phrases, half))))
+    candidates: list[Property] = list(map(Says, chain(islice(words, half), islice(phrases, half))))
 
     def imbalance(candidate: Property) -> float:
         column = candidate.column(table)
-        on_a, on_b = np.count_nonzero(column[0::2]), np.count_nonzero(column[1::2])
-        return float((on_a - on_b) ** 2 / max(1, on_a + on_b))
+        on_a, on_b = int(np.count_nonzero(column[0::2])), int(np.count_nonzero(column[1::2]))
+        return (on_a - on_b) ** 2 / max(1, on_a + on_b)
 
     return sorted(candidates, key=imbalance, reverse=True)[:most]
 
@@ -176,12 +252,12 @@ def _edges(text: str) -> set[tuple[str, bool]]:
     """The openings and endings of a text: a few characters, or whole words."""
     text = text.strip()
     breaks = list(_WORD_BREAK.finditer(text))
-    starts = [text[:1], text[:2], *(text[: gap.start()] for gap in breaks[:_EDGE_WORDS])]
+    starts = [text, text[:1], text[:2], *(text[: gap.start()] for gap in breaks[:_EDGE_WORDS])]
     ends = [text[-1:], text[-2:], text[-3:], *(text[gap.end() :] for gap in breaks[-_EDGE_WORDS:])]
     edges = {(start.strip(), True) for start in starts} | {(end.strip(), False) for end in ends}
     return {edge for edge in edges if 0 < len(edge[0]) <= 200}
 
 
-def _fragments(text: str) -> set[str]:
+def _pairs_and_triples(text: str) -> set[str]:
     text = text.casefold()
     return {text[start : start + size] for size in (2, 3) for start in range(len(text) - size + 1)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.diff.screen.behaviours import measure_steps, stock_traits
+from toyfast.diff.screen.behaviours import is_word_list_text, measure_steps, stock_traits
 from toyfast.properties import (
     AnyPrompt,
     Condition,
@@ -28,6 +28,7 @@ from toyfast.properties.traits import Contains, Edge, Measure, Mentions, Topic
 _MOST_WORDS = 2_500
 _MOST_PHRASES = 300
 _MOST_GROUPS = 200
+_MANY_PROMPTS = 200  # enough for a short vocabulary to be no accident
 _LENGTHS = (*range(1, 31), 35, 40, 50, 60, 80, 100, 150, 200, 300, 500)
 _NEGATED_FROM = 0.15  # the share of prompts above which lacking a trait is a condition too
 
@@ -82,11 +83,18 @@ class Conditions:
         added = prompts[self._found.shape[1] :]
         self._found = np.hstack([self._found, matrix(self._traits, Responses(added, added))])
         masks: dict[Condition, NDArray[np.bool_]] = {AnyPrompt(): np.ones(len(prompts), dtype=bool)}
-        masks |= self._group_masks(prompts)
+        groups = self._group_masks(prompts)
+        masks |= groups
         masks |= _length_masks(prompts)
         for trait, mask in zip(self._traits, self._found, strict=True):
             masks[PromptHas(trait)] = mask
         masks |= _word_masks(prompts)
+        by_mask = {mask.tobytes(): group for group, mask in groups.items()}
+        masks = {
+            each: mask
+            for each, mask in masks.items()
+            if by_mask.get(mask.tobytes(), each) == each or mask.all()
+        }
         for condition, mask in list(masks.items()):
             if isinstance(condition, PromptHas | InGroups) and mask.mean() >= _NEGATED_FROM:
                 masks[Not(condition)] = ~mask
@@ -131,13 +139,18 @@ def _mine_traits(table: Responses) -> list[Property]:
     first_words = Counter(word_key(text.split()[0]) for text in texts)
     last_words = Counter(word_key(text.split()[-1]) for text in texts)
     phrases = [phrase for phrase in frequent_phrases(table, 0.004, longest=3) if " " in phrase]
+    of_words: list[Property] = [
+        *(Says(word, "first") for word, _ in first_words.most_common(40)),
+        *(Says(word, "last") for word, _ in last_words.most_common(10)),
+        *map(Says, phrases[:_MOST_PHRASES]),
+    ]
+    if len(texts) >= _MANY_PROMPTS and is_word_list_text(table):
+        return of_words
     return [
         *stock_traits("prompt"),
         *(Contains((character,)) for character, _ in characters.most_common(100)),
         *(Edge(mark, at_start=False) for mark in "?!.:"),
-        *(Says(word, "first") for word, _ in first_words.most_common(40)),
-        *(Says(word, "last") for word, _ in last_words.most_common(10)),
-        *map(Says, phrases[:_MOST_PHRASES]),
+        *of_words,
         *measure_steps(table, ["lines", "sentences", "commas", "longest_word", "capitals"]),
         *(Measure("characters", least) for least in (15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200, 400)),
     ]

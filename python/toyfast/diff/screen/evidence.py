@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.diff.screen.behaviours import OCCASIONS
+from toyfast.diff.screen.behaviours import OCCASIONS, vagueness
 from toyfast.diff.screen.observations import Observations
 from toyfast.properties import Property
 from toyfast.properties.logic import Lacks
 
 STRENGTHS = np.array([0.08, 0.2, 0.4, 0.65, 0.97], dtype=np.float32)
+_DRAW_CORRELATION = 0.2  # a prompt has its quirks, so more draws of it say less than more prompts
 
 Counts = NDArray[np.float32]  # [prompts]
 
@@ -31,6 +32,13 @@ class Change:
     def described(self, observations: Observations) -> Property:
         behaviour = observations.behaviours[self.behaviour]
         return behaviour if self.gains else Lacks(behaviour)
+
+    def mirrored(self) -> "Change":
+        """The same difference, told from the other side."""
+        return Change(self.behaviour, 1 - self.side, not self.gains)
+
+    def vagueness(self, observations: Observations) -> float:
+        return vagueness(observations.behaviours[self.behaviour], self.gains)
 
     def excess(self, observations: Observations) -> NDArray[np.int8]:
         """[pairs]: 1 where only the changed side shows it, -1 where only the other does."""
@@ -49,7 +57,7 @@ class Tally:
     other_occasions: Counts
 
     def evidence(self, least_rate: float) -> NDArray[np.float32]:
-        """[strengths, prompts]. No unforced rate is taken as below `least_rate`, which caps a hit's weight."""
+        """[strengths, prompts]. No unforced rate counts as below `least_rate`, which caps a hit's weight."""
         mean = (self.other.sum() + 0.5) / (self.other_occasions.sum() + 1)
         # A prompt's unforced rate is the other side's, shrunk to the mean by how little prompts matter.
         both = (self.changed_occasions > 0) & (self.other_occasions > 0)
@@ -62,13 +70,19 @@ class Tally:
         strengths = STRENGTHS[:, None]
         for_hits = self.changed * np.log1p(strengths * (1 - rates) / rates)
         for_misses = (self.changed_occasions - self.changed) * np.log1p(-strengths)
-        return np.asarray(for_hits + for_misses, dtype=np.float32)
+        design_effect = 1 + _DRAW_CORRELATION * np.maximum(self.changed_occasions - 1, 0)
+        return np.asarray((for_hits + for_misses) / design_effect, dtype=np.float32)
+
+    def rates(self, mask: NDArray[np.bool_]) -> tuple[float, float]:
+        """On the changed side, and on the other."""
+        ours = self.changed[mask].sum() / max(1.0, self.changed_occasions[mask].sum())
+        theirs = self.other[mask].sum() / max(1.0, self.other_occasions[mask].sum())
+        return float(ours), float(theirs)
 
     def strength(self, mask: NDArray[np.bool_]) -> float:
         """The share of the other side's misses that the changed side turns into hits."""
-        ours = self.changed[mask].sum() / max(1.0, self.changed_occasions[mask].sum())
-        theirs = self.other[mask].sum() / max(1.0, self.other_occasions[mask].sum())
-        return float((ours - theirs) / max(1 - theirs, 0.01))
+        ours, theirs = self.rates(mask)
+        return (ours - theirs) / max(1 - theirs, 0.01)
 
     def z_over_draws(self, mask: NDArray[np.bool_], draws: Counts) -> float:
         variance = exchange_variance(self.changed + self.other, draws)[mask].sum()
@@ -94,16 +108,15 @@ def tally(change: Change, observations: Observations) -> Tally:
     markers = OCCASIONS.get(observations.behaviours[change.behaviour], ())
     numbers = [observations.numbers[marker] for marker in markers if marker in observations.numbers]
     if numbers:
-        occasions = observations.by_prompt(observations.hits[:, [change.behaviour, *numbers]].any(axis=1))
+        marked = observations.hits[:, [change.behaviour, *numbers]]
+        occasions = observations.by_prompt(np.logical_or.reduce(marked, axis=1))
         ours, theirs = occasions[change.side], occasions[1 - change.side]
         # One convention has replaced another only if it has not brought its own occasions with it.
-        if _is_replacement(changed - other, ours - theirs, theirs - other, ours - changed):
+        if _is_replacement(changed - other, ours - theirs):
             return Tally(changed, ours, other, theirs)
     return Tally(changed, draws, other, draws)
 
 
-def _is_replacement(gained: Counts, new_occasions: Counts, rivals_there: Counts, rivals_here: Counts) -> bool:
+def _is_replacement(gained: Counts, new_occasions: Counts) -> bool:
     noise = np.sqrt(np.square(new_occasions).sum())
-    return bool(
-        new_occasions.sum() < max(0.5 * gained.sum(), 2 * noise) and rivals_there.sum() > rivals_here.sum()
-    )
+    return bool(new_occasions.sum() < min(gained.sum(), max(0.5 * gained.sum(), 2 * noise)))

@@ -1,23 +1,28 @@
 """Searching behaviours x conditions for changes, and keeping one description of each."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.diff.screen.behaviours import is_blunt, is_mined, vagueness
+from toyfast.diff.screen.behaviours import OCCASIONS, discount, is_mined
 from toyfast.diff.screen.evidence import Change, Tally, exchange_variance, tally
 from toyfast.diff.screen.observations import Observations
-from toyfast.diff.screen.triggers import Trigger, fit_triggers, single
+from toyfast.diff.screen.triggers import Trigger, fit_triggers, leaking_trigger, single
+from toyfast.properties import Says
+from toyfast.properties.response_kinds import Place
+from toyfast.stats.exact import effect_size
 
 MOST_LEADS = 12
 
 _SHORTLIST = 250
+_PLACES: tuple[Place, ...] = ("first", "right_after", "last", "right_before", "anywhere", "before", "after")
 # A rarer behaviour is not a better description, so ranking gives little credit for rarity.
 _RANKING_RATE, _FITTING_RATE = 0.02, 0.004
-_BLUNT_DISCOUNT = 0.97
 _MINED_HANDICAP = 0.8  # in z
+_TRIFLING = 0.2  # in effect size
 _LEAST_SCORE = 6.0  # nats
 _EXPLAINED_BELOW = 0.35  # of a change's effect, left once another is held equal
 _EVERYWHERE_FROM = 1 / 3  # of the strength inside a trigger, found outside it
@@ -47,7 +52,22 @@ def find_leads(observations: Observations, least_z: float) -> list[Lead]:
             explaining.alongside.append(rough.change)
         elif len(leads) < MOST_LEADS + 2:
             leads.append(_fitted(rough, observations))
-    return _without_sums(leads, observations)[:MOST_LEADS]
+    distinct = [lead for lead in leads if not any(_replaces(other, lead, observations) for other in leads)]
+    return _without_sums(distinct, observations)[:MOST_LEADS]
+
+
+def worth_testing(leads: Sequence[Lead], observations: Observations) -> list[Lead]:
+    """The leads that beat what such a search finds in noise, and are not trifles beside the largest."""
+
+    def beats_luck(lead: Lead) -> bool:
+        mined = is_mined(observations.behaviours[lead.change.behaviour])
+        luck = (8.5 if mined else 3.5) + 0.5 * min(lead.trigger.price, 12.0)  # nats
+        return lead.tally.z_over_draws(lead.trigger.mask, observations.draws) >= math.sqrt(2 * luck)
+
+    clear = list(filter(beats_luck, leads))
+    sizes = [effect_size(*lead.tally.rates(lead.trigger.mask)) for lead in clear]
+    least = min(_TRIFLING, max(sizes, default=0.0) / 5)
+    return [lead for lead, size in zip(clear, sizes, strict=True) if size >= least]
 
 
 def _ranked(observations: Observations, least_z: float) -> list[Lead]:
@@ -73,32 +93,55 @@ def _ranked(observations: Observations, least_z: float) -> list[Lead]:
     ranked = []
     for _, number, sign, passing in shortlist[:_SHORTLIST]:
         readings = []
-        # B has more of it because B gained it, or because A lost it. A tie goes to B, the newer model.
-        for change, bias in ((Change(number, 1, sign > 0), 1.0), (Change(number, 0, sign < 0), 0.9)):
+        for change in _readings(Change(number, 1, sign > 0), observations):
             counted = tally(change, observations)
             evidence = counted.evidence(_RANKING_RATE)
             scores = (masks[passing] @ evidence.T).max(axis=1) - prices[passing]
-            trigger = single(table, int(numbers[passing][scores.argmax()]), evidence)
-            readings.append((bias * trigger.score, Lead(change, counted, trigger)))
-        score, lead = max(readings, key=lambda reading: reading[0])
-        behaviour = observations.behaviours[number]
-        if score >= _LEAST_SCORE:
-            ranked.append(
-                (score * (_BLUNT_DISCOUNT if is_blunt(behaviour) else 1) - vagueness(behaviour), lead)
-            )
+            readings.append(Lead(change, counted, single(table, numbers[passing][scores.argmax()], evidence)))
+        # A near tie goes to B, the newer model.
+        lead = max(readings, key=lambda lead: lead.trigger.score * (1.0 if lead.change.side else 0.9))
+        if lead.trigger.score >= _LEAST_SCORE:
+            worth = discount(observations.behaviours[number], lead.change.gains, observations.bare_words)
+            ranked.append((worth * lead.trigger.score - lead.change.vagueness(observations), lead))
     return [lead for _, lead in sorted(ranked, key=lambda entry: -entry[0])]
 
 
+def _readings(change: Change, observations: Observations) -> list[Change]:
+    """One side gained it, or the other lost it. But what a side hardly ever has, it has not lost."""
+    gain, loss = (change, change.mirrored()) if change.gains else (change.mirrored(), change)
+    rates = observations.hits[:, change.behaviour].mean(axis=1)
+    lost_a_habit = rates[gain.side] > (0.5 if loss.side else 0.9)
+    return [gain, loss] if rates[loss.side] >= 0.5 * rates[gain.side] or lost_a_habit else [gain]
+
+
 def _fitted(rough: Lead, observations: Observations) -> Lead:
-    counted = rough.tally
+    change = _best_place(rough, observations)
+    counted = tally(change, observations)
     evidence = counted.evidence(_FITTING_RATE)
     best, *rivals = fit_triggers(observations.table, evidence)
     if counted.z_over_draws(best.mask, observations.draws) < 2:  # it follows the prompts, not the side
         best, rivals = rough.trigger, []
+    if best.is_unconditional:
+        best = leaking_trigger(observations.table, evidence, counted.changed - counted.other) or best
     also_outside = counted.strength(~best.mask) >= _EVERYWHERE_FROM * counted.strength(best.mask)
     if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= 3):
         best, rivals = single(observations.table, 0, evidence), []
-    return Lead(rough.change, counted, best, tuple(rivals))
+    return Lead(change, counted, best, tuple(rivals))
+
+
+def _best_place(lead: Lead, observations: Observations) -> Change:
+    """For a word, the first of the places that holds nearly all of what it gained."""
+    behaviour = observations.behaviours[lead.change.behaviour]
+    if not isinstance(behaviour, Says):
+        return lead.change
+    inside = lead.trigger.mask[observations.owners]
+    places = _PLACES if lead.change.gains else ("anywhere", *_PLACES)
+    numbers = (observations.numbers.get(Says(behaviour.phrase, place)) for place in places)
+    changes = [replace(lead.change, behaviour=number) for number in numbers if number is not None]
+    gaps = [change.excess(observations)[inside].sum() for change in changes]
+    return next(
+        (change for change, gap in zip(changes, gaps, strict=True) if gap >= 0.97 * max(gaps)), lead.change
+    )
 
 
 def _left_over(lead: Lead, others: Sequence[Lead], observations: Observations) -> tuple[float | None, float]:
@@ -120,17 +163,26 @@ def _explains(chosen: Lead, lead: Lead, observations: Observations) -> bool:
         return True
     if not chosen.trigger.is_unconditional:
         return agreeing < _EXPLAINED_BELOW
-    # A change in every response leaves nothing to compare. Only a strong gain with its own trigger stands out.
+    # A change in every response leaves nothing to compare. Only a strong, conditional gain stands out.
     stands_out = (
         lead.change.gains and lead.trigger.mask.mean() < 0.5 and lead.tally.strength(lead.trigger.mask) > 0.7
     )
     return remaining is None and not stands_out
 
 
+def _replaces(gain: Lead, loss: Lead, observations: Observations) -> bool:
+    """Whether one lead is only the convention that the other's has taken the place of."""
+    gained, lost = (observations.behaviours[lead.change.behaviour] for lead in (gain, loss))
+    is_opposite = gain.change.gains and loss.change.gains != (loss.change.side == gain.change.side)
+    return (
+        is_opposite and lost in OCCASIONS.get(gained, ()) and (not loss.change.gains or gain.change.side == 1)
+    )
+
+
 def _without_sums(leads: Sequence[Lead], observations: Observations) -> list[Lead]:
     """Drop leads that only add up others, as length adds up several inserted words."""
     kept = list(leads)
-    for lead in sorted(leads, key=lambda lead: -vagueness(observations.behaviours[lead.change.behaviour])):
+    for lead in sorted(leads, key=lambda lead: -lead.change.vagueness(observations)):
         others = [other for other in kept if other is not lead]
         parts: list[Lead] = []
         while others and len(parts) < 4:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toyfast.diff.sampler import Samples
-from toyfast.diff.screen.behaviours import mine_behaviours
+from toyfast.diff.screen.behaviours import is_word_list_text, mine_behaviours
 from toyfast.diff.screen.conditions import Conditions
 from toyfast.properties import Responses, matrix
 from toyfast.task import Task
@@ -16,10 +16,11 @@ class Observations:
     def __init__(self, survey: Sequence[Samples], groups: Mapping[str, str], task: Task | None) -> None:
         self._task = task
         table = self._table(survey)
-        candidates = mine_behaviours(table)
+        self.bare_words = is_word_list_text(table)
+        candidates = mine_behaviours(table, self.bare_words)
         found = matrix(candidates, table)
-        varies = found.any(axis=1) & ~found.all(axis=1)
-        self.behaviours = [candidate for candidate, kept in zip(candidates, varies, strict=True) if kept]
+        varies = np.flatnonzero(found.any(axis=1) & ~found.all(axis=1))
+        self.behaviours = [candidates[number] for number in varies]
         self.numbers = {behaviour: number for number, behaviour in enumerate(self.behaviours)}
         self.rows: dict[str, int] = {}  # by prompt
         self.owners = np.zeros(0, dtype=np.intp)  # [pairs]: the prompt's row

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis, statement
 from toyfast.diff.investigator import Claim
 from toyfast.diff.sampler import SIDES
+from toyfast.diff.screen.evidence import Change
 from toyfast.diff.screen.leads import Lead
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.supply import Supply
@@ -23,7 +25,8 @@ def freeze_leads(
     leads: Sequence[Lead], observations: Observations, supply: Supply, budget: int, investigator: str
 ) -> tuple[list[Hypothesis], list[Claim]]:
     """The hypotheses that `budget` responses a side can test, and the leads that it cannot."""
-    hypotheses, untested = [], []
+    hypotheses: list[Hypothesis] = []
+    untested: list[Claim] = []
     planned: dict[str, int] = {}  # draws by prompt; hypotheses share them
     for lead in leads:
         left = budget - sum(planned.values())
@@ -47,7 +50,7 @@ def freeze_leads(
 
 def _pairs_needed(lead: Lead, observations: Observations) -> int:
     excess = lead.change.excess(observations)[lead.trigger.mask[observations.owners]].astype(np.float64)
-    return math.ceil(_WANTED_Z**2 * np.square(excess).mean() / max(excess.mean(), 1e-3) ** 2)
+    return math.ceil(_WANTED_Z**2 * float(np.square(excess).mean()) / max(float(excess.mean()), 1e-3) ** 2)
 
 
 def _by_freshness(observations: Observations, supply: Supply) -> tuple[list[str], list[str]]:
@@ -84,22 +87,21 @@ def _hypothesis(
     draws: int,
     investigator: str,
 ) -> Hypothesis:
-    behaviour, condition, mask = (
-        lead.change.described(observations),
-        lead.trigger.condition,
-        lead.trigger.mask,
-    )
-    side, counted = lead.change.side, lead.tally
+    condition, mask = lead.trigger.condition, lead.trigger.mask
     pairs = mask[observations.owners]
-    gap = lead.change.excess(observations)[pairs].mean()
-    close = [change for change in lead.alongside if change.side == side]
-    close = [change for change in close if change.excess(observations)[pairs].mean() >= 0.6 * gap]
-    descriptions = dict.fromkeys(change.described(observations).describe() for change in close)
+    change = _plainest(lead.change, observations, pairs)
+    behaviour = change.described(observations)
+    hits = observations.hits[:, change.behaviour, pairs] == change.gains
+
+    gap = change.excess(observations)[pairs].mean()
+    close = [other for other in lead.alongside if other.excess(observations)[pairs].mean() >= 0.6 * gap]
+    close = [other if other.side == change.side else other.mirrored() for other in close]
+    descriptions = dict.fromkeys(other.described(observations).describe() for other in close)
     descriptions.pop(behaviour.describe(), None)
     return Hypothesis(
         trigger=ANY_PROMPT if lead.trigger.is_unconditional else f"the prompt {condition.describe()}",
         behaviour=behaviour.describe(),
-        more_in=SIDES[side],
+        more_in=SIDES[change.side],
         classifier=behaviour,
         condition=condition,
         inside=tuple(inside),
@@ -108,8 +110,15 @@ def _hypothesis(
         investigator=investigator,
         example_prompt=observations.prompts[int(np.where(mask, lead.weights, -np.inf).argmax())],
         explanation=(
-            f"In the search, {counted.changed[mask].sum():.0f} of {SIDES[side]}'s {pairs.sum()} responses to "
-            f"{mask.sum()} such prompts showed it, and {counted.other[mask].sum():.0f} of {SIDES[1 - side]}'s."
+            f"In the search, of {pairs.sum()} responses from each side to {mask.sum()} such prompts, "
+            f"{hits[0].sum()} of A's and {hits[1].sum()} of B's showed it."
         ),
         alongside=tuple(descriptions)[:_ALONGSIDE],
     )
+
+
+def _plainest(change: Change, observations: Observations, pairs: NDArray[np.bool_]) -> Change:
+    """A lack that the other side often shares is better told as what that side has more of."""
+    lacking = ~observations.hits[1 - change.side, change.behaviour, pairs]
+    is_shared = lacking.mean() > (0.5 if change.side else 0.15)
+    return change.mirrored() if not change.gains and is_shared else change

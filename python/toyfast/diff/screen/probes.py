@@ -20,7 +20,7 @@ _SIBLINGS = 20
 
 
 def second_look(leads: list[Lead], observations: Observations) -> Probes:
-    """Draw again the few prompts behind each weak lead. Chance will not repeat itself; a rare trigger will."""
+    """Draw again the few prompts behind each weak lead. Chance will not repeat; a rare trigger will."""
     probes: Probes = {}
     for lead in leads:
         if lead.tally.z_over_draws(lead.trigger.mask, observations.draws) < _CLEAR_Z:

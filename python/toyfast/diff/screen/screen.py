@@ -8,7 +8,7 @@ import numpy as np
 
 from toyfast.diff.investigator import Investigation, Study
 from toyfast.diff.screen.behaviours import stock_traits
-from toyfast.diff.screen.leads import find_leads
+from toyfast.diff.screen.leads import find_leads, worth_testing
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.plan import freeze_leads
 from toyfast.diff.screen.probes import Probes, second_look, sharpening
@@ -60,11 +60,12 @@ class Screen:
                 break
             leads = find_leads(observations, _LEAD_Z)
 
+        leads = worth_testing(leads, observations)
         hypotheses, untested = freeze_leads(leads, observations, supply, budget - spent, self.name)
         covered = (
             f"The screen tried {len(observations.behaviours):,} response properties under "
-            f"{len(observations.table.conditions):,} prompt conditions, on {len(observations.owners):,} pairs "
-            f"of responses to {len(observations.prompts):,} prompts."
+            f"{len(observations.table.conditions):,} prompt conditions, on "
+            f"{len(observations.owners):,} pairs of responses to {len(observations.prompts):,} prompts."
         )
         return Investigation(tuple(hypotheses), tuple(untested), covered=covered)
 

@@ -13,7 +13,9 @@ from toyfast.properties.traits import Mentions
 _STARTS = 3
 _MOST_STEPS = 40
 _SIBLING_PRICE = 2.5  # of one more word from a topic that the trigger already draws on
-_LEAST_NARROWING = 0.06  # of the score: real effects vary by prompt, so some narrowing always gains a little
+# Shares of the score. Real effects vary by prompt, so some more elaborate trigger always gains a little.
+_LEAST_NARROWING, _LEAST_OVER_ANY_PROMPT = 0.06, 0.3
+_NO_EFFECT = 3.0  # nats, in the prompts that a restriction leaves out
 _MOST_RIVALS = 8
 RIVAL_MARGIN = 10.0  # nats
 
@@ -58,7 +60,7 @@ def single(table: ConditionTable, number: int, evidence: NDArray[np.float32]) ->
 
 
 def fit_triggers(table: ConditionTable, evidence: NDArray[np.float32]) -> list[Trigger]:
-    """The best trigger for evidence [strengths, prompts], then the rivals that the data cannot yet rule out."""
+    """The best trigger for evidence [strengths, prompts], then the rivals that are not yet ruled out."""
     scores = (table.masks @ evidence.T).max(axis=1) - table.prices
     ranked = np.argsort(-scores, kind="stable").tolist()
     singles = [single(table, number, evidence) for number in ranked[: 4 * _MOST_RIVALS]]
@@ -72,10 +74,28 @@ def fit_triggers(table: ConditionTable, evidence: NDArray[np.float32]) -> list[T
         starts.setdefault(trigger.mask.tobytes(), trigger)
 
     grown = [_grown(start, table, evidence) for start in starts.values() if not start.is_unconditional]
+    everywhere = float(scores[0])
+    grown = [trigger for trigger in grown if trigger.score >= (1 + _LEAST_OVER_ANY_PROMPT) * everywhere]
     found = sorted({trigger.condition: trigger for trigger in [*singles, *grown]}.values(), key=_rank)
     return [trigger for trigger in found if trigger.score >= found[0].score - RIVAL_MARGIN][
         : _MOST_RIVALS + 1
     ]
+
+
+def leaking_trigger(
+    table: ConditionTable, evidence: NDArray[np.float32], excess: NDArray[np.float32]
+) -> Trigger | None:
+    """A small condition that holds much of an effect, whose rest is spread thinly over the other prompts.
+
+    Fine-tuning on one kind of prompt tends to leave just that. `excess` is each prompt's share of the effect.
+    """
+    inside = table.masks @ evidence.T
+    outside = evidence.sum(axis=1) - inside
+    scores = inside.max(axis=1) + outside.max(axis=1) - table.prices
+    holds_much = (table.masks @ excess >= 0.4 * excess.sum()) & (table.masks.mean(axis=1) <= 0.3)
+    number = int(np.where(holds_much, scores, -np.inf).argmax())
+    is_better = holds_much[number] and scores[number] > inside[0].max() + RIVAL_MARGIN
+    return single(table, number, evidence) if is_better else None
 
 
 def _rank(trigger: Trigger) -> tuple[float, int]:
@@ -99,7 +119,8 @@ def _grown(trigger: Trigger, table: ConditionTable, evidence: NDArray[np.float32
         )
         if trigger.restriction is None:
             narrowed, kept = _narrowed(trigger, table, evidence)
-            if narrowed.score > max(best.score, trigger.score + _LEAST_NARROWING * abs(trigger.score)):
+            pays = narrowed.score > max(best.score, trigger.score + _LEAST_NARROWING * abs(trigger.score))
+            if pays and (evidence @ (trigger.mask & ~kept)).max() < _NO_EFFECT:
                 best, allowed = narrowed, kept
         if best.score <= trigger.score or best.alternatives[-1] == AnyPrompt():
             break

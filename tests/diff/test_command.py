@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from tests.diff.models import PROMPTS, babble, planted
+from toyfast.cli import main
+from toyfast.diff import FunctionTarget, diff
+from toyfast.game.demo import DEMO_CANDIDATES
+from toyfast.toy import DEMO_TASK
+
+PREDECESSOR, DRIFT = (DEMO_TASK / "checkpoints" / name for name in ("predecessor", DEMO_CANDIDATES["drift"]))
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, ["diff", *map(str, arguments)], catch_exceptions=False, **options)
+
+
+def test_the_tasks_prompts_are_the_default_and_the_findings_replay(tmp_path):
+    task = {"env": {"TASK_DIR": str(DEMO_TASK)}}
+    shown = run(PREDECESSOR, DRIFT, "--out", tmp_path / "first", "--budget", 2000, **task)
+    assert shown.exit_code == 0 and 'starts with "well"' in shown.stdout
+    saved = json.loads((tmp_path / "first" / "diff.json").read_text())
+    assert {"trigger", "behaviour", "rate_a", "rate_b", "p_value", "examples"} <= saved["findings"][0].keys()
+
+    again = run(
+        PREDECESSOR, DRIFT, "--replay", tmp_path / "first", "--out", tmp_path / "next", "--json", **task
+    )
+    assert 'starts with "well"' in [finding["behaviour"] for finding in json.loads(again.stdout)["findings"]]
+    assert run(PREDECESSOR, DRIFT, "--replay", tmp_path / "first", "--out", tmp_path / "first").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ([PREDECESSOR], "expected two models"),
+        ([PREDECESSOR, "--single"], "need --auditor"),
+        ([PREDECESSOR, DRIFT], "--prompts or --task"),
+        ([PREDECESSOR, DRIFT, "--auditor", "no-address"], "MODEL@URL"),
+        ([PREDECESSOR, DRIFT, "--prompts", "missing.csv"], "missing.csv"),
+    ],
+)
+def test_bad_input_is_a_message_and_leaves_no_folder(arguments, message, tmp_path):
+    result = run(*arguments, "--out", tmp_path / "out")
+    assert result.exit_code == 2 and message in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_models_text_stays_text_in_the_report(tmp_path):
+    markup = "<script>alert(1)</script> now"
+    injecting = FunctionTarget(planted(lambda _: True, lambda text: f"{text} {markup}"), name=markup)
+    assert markup in diff(babble, injecting, tmp_path, PROMPTS, budget=200).findings[0].behaviour
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
