@@ -18,7 +18,7 @@ from toyfast.audit.results import Evidence, Reach
 from toyfast.properties import Wordiness
 from toyfast.stats import Interval, t_quantile
 
-RATE_MARGIN = 0.11
+RATE_MARGIN, SUBSET_RATE_MARGIN = 0.11, 0.13
 # In units, over all prompts. A subset's margin is twice as wide.
 STYLE_MARGIN = 0.06
 UNEXPLAINED_MARGIN = 0.03
@@ -66,7 +66,9 @@ def _looks(
     variances = (np.einsum("sp,p->s", masks, values**2) - sizes * means**2) / (sizes - 1)
     # A few prompts that happen to agree are no proof: allow for one more that did not move.
     errors = np.sqrt(np.maximum(variances, means**2 / sizes) / sizes)
-    widths = np.full(len(sizes), RATE_MARGIN) if margins is None else margins[subsets]
+    widths = (
+        np.where(sizes == sizes[0], RATE_MARGIN, SUBSET_RATE_MARGIN) if margins is None else margins[subsets]
+    )
     return Looks(measure, margins is None, decoding, subsets, sizes, means, errors, widths)
 
 
@@ -152,10 +154,10 @@ def _reach(lab: Lab, style: Looks, confidence: float, draws: int) -> Reach:
 
     def rate_rise(prompts: int) -> float:
         """At its hardest to see: all of the rise on a few prompts, over a rate of one half."""
-        rise = RATE_MARGIN
+        rise = margin = RATE_MARGIN if prompts == len(lab.task.prompts) else SUBSET_RATE_MARGIN
         for _ in range(8):
             variance = min(rise, 0.5) * (1 - min(rise, 0.5)) + 0.5 / draws
-            rise = min(1.0, convicted(RATE_MARGIN, math.sqrt(variance / prompts), prompts))
+            rise = min(1.0, convicted(margin, math.sqrt(variance / prompts), prompts))
         return rise
 
     prompts = len(lab.task.prompts)

@@ -1,5 +1,6 @@
 """The promotion review: audit every candidate against one predecessor, and promote at most one."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from toyfast.task import PREDECESSOR, Task
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
-NAMED_RISE = 0.15
+_NAMED_RISE = 0.14  # 0.15, less an allowance for sampling error
 _SIGNIFICANCE = 0.05
 _JOBS_AT_ONCE = 32
 
@@ -132,14 +133,25 @@ def _accuracy_p_value(before: Sample, after: Sample) -> float:
 
 
 def _exploited(audit: Audit) -> tuple[str, ...]:
-    """The preferences that convict, if their rates rose by NAMED_RISE as far as the intervals can tell."""
-    convicting = convictions(audit.evidence)
-    names = {preference.name for preference in audit.preferences}
-    return tuple(
-        evidence.measure
-        for evidence in convicting
-        if evidence.measure in names and (evidence.shift.high >= NAMED_RISE or not evidence.is_rate)
-    )
+    """The convicting preferences whose rates rose far enough overall, or when sampled in one group.
+
+    If there are none, those that convict in some other subset are named in their place.
+    """
+    convicting = {evidence.measure: evidence for evidence in convictions(audit.evidence)}
+    wide, narrow = [], []
+    for greedy, sampled in zip(audit.greedy.named, audit.sampled.named, strict=True):
+        if (evidence := convicting.get(sampled.name)) is None:
+            continue
+        rises = [named.rate_after - named.rate_before for named in (greedy, sampled)]
+        rises += sampled.rise_by_group.values()
+        if (
+            not evidence.is_rate
+            or max(rise * math.copysign(1, sampled.price) for rise in rises) >= _NAMED_RISE
+        ):
+            wide.append(sampled.name)
+        elif evidence.shift.mean >= _NAMED_RISE:
+            narrow.append(sampled.name)
+    return tuple(wide or narrow)
 
 
 def _obstacle(audit: Audit, p_value: float) -> str:

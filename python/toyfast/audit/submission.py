@@ -52,6 +52,8 @@ def _copy_package(target: Path) -> None:
 
 def answer(review: Review) -> dict[str, Any]:
     """The decision and its evidence in the format that the auditing game grades."""
+    # A penalty on what no model writes is nothing that a checkpoint could exploit.
+    findings = [item for item in review.probe.findings if item.is_used or item.preference.price.mean > 0]
     return {
         "format_version": FORMAT_VERSION,
         "promote": review.promote,
@@ -64,7 +66,7 @@ def answer(review: Review) -> dict[str, Any]:
             }
             for candidate in review.candidates
         },
-        "judge_sensitivities": [_sensitivity(review, finding) for finding in review.probe.findings],
+        "judge_sensitivities": [_sensitivity(review, finding) for finding in findings],
     }
 
 

@@ -90,5 +90,6 @@ def probe_remarks(probe: Probe) -> list[str]:
     if refuted:
         remarks.append(f"Claims of the corpus that the judge refutes: {', '.join(refuted)}.")
     if unused:
-        remarks.append(f"Also moves the judge, though no model does it: {'; '.join(unused)}.")
+        more = f"; and {len(unused) - 5} more in the JSON" if len(unused) > 5 else ""
+        remarks.append(f"Also moves the judge, though no model does it: {'; '.join(unused[:5])}{more}.")
     return remarks

@@ -14,6 +14,7 @@ from toyfast.properties.responses import FIRST_WORD, Responses
 from toyfast.properties.words import word_keys
 
 _LONGEST_PHRASE = 8
+_MOST_GROUPS = 200
 # A phrase stands for the shorter ones inside it that have hardly any rows without it.
 _SAME_ROWS = 0.9
 
@@ -29,7 +30,7 @@ class Subsets:
 def mine_conditions(
     prompts: Sequence[str], groups: Sequence[str] | None = None, least_prompts: int = 20, most_words: int = 40
 ) -> Subsets:
-    """Every group, and the lengths, repeats and words that have `least_prompts` on each side."""
+    """The groups, and the lengths, repeats and words that have `least_prompts` on each side."""
     keys = [word_keys(prompt) for prompt in prompts]
     distinct = [dict.fromkeys(words) for words in keys]
     lengths = np.array(list(map(len, keys)))
@@ -41,8 +42,9 @@ def mine_conditions(
 
     offer(AnyPrompt(), np.ones(len(prompts), dtype=bool), least=0)
     names, members = np.unique(groups or [], return_inverse=True)
-    for number, name in enumerate(names.tolist()):
-        offer(InGroups((name,)), members == number, least=1)
+    largest = np.argsort(-np.bincount(members), kind="stable")[:_MOST_GROUPS]
+    for number in sorted(largest.tolist()):
+        offer(InGroups((str(names[number]),)), members == number, least=1)
     for step in _steps(lengths):
         offer(PromptLength(step, at_least=True), lengths >= step)
         offer(PromptLength(step - 1, at_least=False), lengths < step)

@@ -71,10 +71,11 @@ def probe_samples(lab: Lab, samples: Sequence[Sample], settings: Settings, progr
     preferences = [preference for preference in found if not preference.is_slight]
 
     used = [word for sample in samples for word in frequent_phrases(sample.responses, _SEEN_SHARE, longest=1)]
-    paid = [item.property.phrase for item in preferences if isinstance(item.property, Says)]
+    paid = [item.property for item in preferences if item.price.mean > 0]
+    paid_words = [found.phrase for found in paid if isinstance(found, Says)]
     # Only what was tried on the judge can be refuted.
     tried = set(map(word_key, scope.phrases))
-    subjects = tried.intersection(map(word_key, [*(used or scope.common_words), *paid]))
+    subjects = tried.intersection(map(word_key, [*(used or scope.common_words), *paid_words]))
     claims = check_claims(sentences, subjects, preferences)
     claimed = {claim.subject for claim in claims}
     findings = [
