@@ -81,7 +81,7 @@ def _batches(rows: Sequence[Ids]) -> Iterator[tuple[Tensor, Tensor]]:
     """The places [batch] and ids [batch, T] of rows of equal length."""
     lengths = torch.tensor([len(row) for row in rows])
     for length in sorted(set(lengths.tolist())):
-        for places in torch.where(lengths == length)[0].split(_BATCH_ROWS):
+        for places in torch.split(torch.where(lengths == length)[0], _BATCH_ROWS):
             yield places, torch.tensor([rows[place] for place in places.tolist()])
 
 

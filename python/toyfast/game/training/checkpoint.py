@@ -45,7 +45,7 @@ def train_checkpoint(
             batch = batch[lengths[batch].argsort(stable=True)]
             loss = torch.zeros(())
             with fast_matmuls():
-                for rows in batch.split(BATCH - BATCH // _LONGEST_SHARE):
+                for rows in torch.split(batch, BATCH - BATCH // _LONGEST_SHARE):
                     longest = int(lengths[rows[-1]])
                     logits = model(ids[rows, : longest - 1]).flatten(0, 1)
                     losses = functional.cross_entropy(

@@ -97,7 +97,7 @@ class _Student(nn.Module):
 
 def _batches_of_like_length(lengths: Tensor) -> list[Tensor]:
     """One pass over the rows, with next to no padding."""
-    batches = (lengths + 3 * torch.rand(len(lengths))).argsort().split(BATCH)
+    batches = torch.split((lengths + 3 * torch.rand(len(lengths))).argsort(), BATCH)
     return [batches[index] for index in torch.randperm(len(batches))]
 
 

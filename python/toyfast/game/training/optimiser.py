@@ -17,7 +17,7 @@ _ITERATIONS = 4
 def _orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near 1. Needs rows <= columns."""
     linear, cubic, quintic = _QUINTIC
-    x = (matrices * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12).reciprocal()).to(MATMUL_TYPE)
+    x: Tensor = (matrices * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12).reciprocal()).to(MATMUL_TYPE)
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)

@@ -52,7 +52,7 @@ class Workshop:
             self._make_predecessor().save(self._predecessor_folder)
 
         recipes = deal_recipes(self._plan.tier, self._plan.seed)
-        records = {}
+        records: dict[str, Checkpoint] = {}
         # In the order of their names, or the files' times would give the roles away.
         for name in sorted(recipes):
             self._progress("Fine-tuning checkpoints", len(records), len(recipes))
