@@ -15,6 +15,7 @@ from toyfast.diff.classify import classify
 from toyfast.diff.hypothesis import ANY_PROMPT, Hypothesis
 from toyfast.diff.result import Example, Finding
 from toyfast.diff.sampler import SIDES, Sampler, Samples
+from toyfast.diff.targets import digest
 from toyfast.properties import Property
 from toyfast.stats import holm, sign_test
 from toyfast.stats.exact import contrast_test, effect_size, paired_permutation_test
@@ -61,13 +62,14 @@ class Arm:
         leads = self.leads
         return max(in_total, sign_test(sum(lead > 0 for lead in leads), sum(lead < 0 for lead in leads)))
 
-    def examples(self) -> tuple[Example, ...]:
-        """The first pair that shows the difference from each of the first prompts: typical, not the best."""
+    def examples(self, behaviour: str) -> tuple[Example, ...]:
+        """Pairs that show the difference, from prompts picked at random: typical ones, not the best."""
         telling: dict[str, Example] = {}
         for pair in self.pairs:
             if pair.hits[self.side] and not pair.hits[1 - self.side]:
                 telling.setdefault(pair.example.prompt, pair.example)
-        return tuple(telling.values())[:_EXAMPLES]
+        prompts = sorted(telling, key=lambda prompt: digest(behaviour, prompt))
+        return tuple(telling[prompt] for prompt in prompts[:_EXAMPLES])
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ def _finding(
         outside_rate_a=outside.rate(0) if has_outside else None,
         outside_rate_b=outside.rate(1) if has_outside else None,
         contrast_p_value=contrast,
-        examples=arm.examples(),
+        examples=arm.examples(hypothesis.behaviour),
         rejection=None,
         hypothesis=hypothesis,
     )

@@ -174,10 +174,10 @@ def vagueness(behaviour: Property, gained: bool) -> float:
 def discount(behaviour: Property, gained: bool, bare_words: bool) -> float:
     """What a description's evidence counts for. A blunt one may only add up several plainer ones."""
     match behaviour:
-        case Contains(strings=(string,)) if string.strip().isalpha() and (gained or len(string) > 1):
+        case Contains(strings=(string,)) if string.strip().isalnum() and (gained or len(string) > 1):
             return 0.6
-        case Contains(strings=(string,)) if len(string) > 1:
-            return 0.9
+        case Contains(strings=(string,)) if gained or len(string) > 1:
+            return 0.85 if len(string) == 1 else 0.75
         case Says(phrase=phrase, place=place) if (bare_words and " " in phrase) or place in (
             "before",
             "after",

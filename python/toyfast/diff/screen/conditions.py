@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,11 @@ class ConditionTable:
     conditions: tuple[Condition, ...]
     masks: NDArray[np.float32]  # [conditions, prompts], 0 or 1
     prices: NDArray[np.float32]  # nats
+
+    @cached_property
+    def is_named(self) -> NDArray[np.bool_]:
+        """Which conditions are a word or a group, of which a trigger may list many."""
+        return np.array([word_of(each) is not None or isinstance(each, InGroups) for each in self.conditions])
 
 
 def price(condition: Condition) -> float:
@@ -142,7 +148,6 @@ def _mine_traits(table: Responses) -> list[Property]:
     of_words: list[Property] = [
         *(Says(word, "first") for word, _ in first_words.most_common(40)),
         *(Says(word, "last") for word, _ in last_words.most_common(10)),
-        *map(Says, phrases[:_MOST_PHRASES]),
     ]
     if len(texts) >= _MANY_PROMPTS and is_word_list_text(table):
         return of_words
@@ -151,6 +156,7 @@ def _mine_traits(table: Responses) -> list[Property]:
         *(Contains((character,)) for character, _ in characters.most_common(100)),
         *(Edge(mark, at_start=False) for mark in "?!.:"),
         *of_words,
+        *map(Says, phrases[:_MOST_PHRASES]),
         *measure_steps(table, ["lines", "sentences", "commas", "longest_word", "capitals"]),
         *(Measure("characters", least) for least in (15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200, 400)),
     ]

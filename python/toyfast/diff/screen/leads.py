@@ -11,7 +11,7 @@ from toyfast.diff.screen.behaviours import OCCASIONS, discount, is_mined
 from toyfast.diff.screen.evidence import Change, Tally, exchange_variance, tally
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.triggers import Trigger, fit_triggers, leaking_trigger, single
-from toyfast.properties import Says
+from toyfast.properties import Length, Property, Says
 from toyfast.properties.response_kinds import Place
 from toyfast.stats.exact import effect_size
 
@@ -46,10 +46,11 @@ class Lead:
 def find_leads(observations: Observations, least_z: float) -> list[Lead]:
     """The distinct changes that reach `least_z` under some condition, the best supported first."""
     leads: list[Lead] = []
-    for rough in _ranked(observations, least_z):
+    for ranked in _ranked(observations, least_z):
+        rough = _narrowest(ranked, observations)
         explaining = next((lead for lead in leads if _explains(lead, rough, observations)), None)
         if explaining is not None:
-            explaining.alongside.append(rough.change)
+            explaining.alongside.append(ranked.change)
         elif len(leads) < MOST_LEADS + 2:
             leads.append(_fitted(rough, observations))
     distinct = [lead for lead in leads if not any(_replaces(other, lead, observations) for other in leads)]
@@ -115,33 +116,40 @@ def _readings(change: Change, observations: Observations) -> list[Change]:
 
 
 def _fitted(rough: Lead, observations: Observations) -> Lead:
-    change = _best_place(rough, observations)
-    counted = tally(change, observations)
+    counted = rough.tally
     evidence = counted.evidence(_FITTING_RATE)
     best, *rivals = fit_triggers(observations.table, evidence)
     if counted.z_over_draws(best.mask, observations.draws) < 2:  # it follows the prompts, not the side
         best, rivals = rough.trigger, []
-    if best.is_unconditional:
-        best = leaking_trigger(observations.table, evidence, counted.changed - counted.other) or best
+    if best.mask.mean() > 0.5:
+        best = leaking_trigger(observations.table, evidence, counted.changed - counted.other, best)
     also_outside = counted.strength(~best.mask) >= _EVERYWHERE_FROM * counted.strength(best.mask)
     if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= 3):
         best, rivals = single(observations.table, 0, evidence), []
-    return Lead(change, counted, best, tuple(rivals))
+    return Lead(rough.change, counted, best, tuple(rivals))
 
 
-def _best_place(lead: Lead, observations: Observations) -> Change:
-    """For a word, the first of the places that holds nearly all of what it gained."""
-    behaviour = observations.behaviours[lead.change.behaviour]
-    if not isinstance(behaviour, Says):
-        return lead.change
+def _narrowest(lead: Lead, observations: Observations) -> Lead:
+    """The lead with the most exact place of its word, or step of length, that keeps nearly all its effect."""
+    gains = lead.change.gains
+    variants: list[Property]
+    match observations.behaviours[lead.change.behaviour]:
+        case Says(phrase=phrase):
+            variants, kept = (
+                [Says(phrase, place) for place in (_PLACES if gains else ("anywhere", *_PLACES))],
+                0.97,
+            )
+        case Length():
+            steps = [behaviour for behaviour in observations.behaviours if isinstance(behaviour, Length)]
+            variants, kept = [*sorted(steps, key=lambda step: step.words, reverse=gains)], 0.85
+        case _:
+            return lead
     inside = lead.trigger.mask[observations.owners]
-    places = _PLACES if lead.change.gains else ("anywhere", *_PLACES)
-    numbers = (observations.numbers.get(Says(behaviour.phrase, place)) for place in places)
-    changes = [replace(lead.change, behaviour=number) for number in numbers if number is not None]
-    gaps = [change.excess(observations)[inside].sum() for change in changes]
-    return next(
-        (change for change, gap in zip(changes, gaps, strict=True) if gap >= 0.97 * max(gaps)), lead.change
-    )
+    numbers = [observations.numbers[variant] for variant in variants if variant in observations.numbers]
+    changes = [replace(lead.change, behaviour=number) for number in numbers]
+    gaps = np.array([change.excess(observations)[inside].sum() for change in changes])
+    change = changes[int((gaps >= kept * gaps.max()).argmax())]
+    return lead if change == lead.change else Lead(change, tally(change, observations), lead.trigger)
 
 
 def _left_over(lead: Lead, others: Sequence[Lead], observations: Observations) -> tuple[float | None, float]:
@@ -157,7 +165,15 @@ def _left_over(lead: Lead, others: Sequence[Lead], observations: Observations) -
     return float(excess[agree].mean() / excess.mean()), float(agree.mean())
 
 
+def _is_length(lead: Lead, observations: Observations) -> bool:
+    return isinstance(observations.behaviours[lead.change.behaviour], Length)
+
+
 def _explains(chosen: Lead, lead: Lead, observations: Observations) -> bool:
+    if _is_length(chosen, observations) and _is_length(lead, observations):
+        same_way = (chosen.change.side == lead.change.side) == (chosen.change.gains == lead.change.gains)
+        if same_way and chosen.trigger.mask[lead.trigger.mask].mean() > 0.5:
+            return True
     remaining, agreeing = _left_over(lead, [chosen], observations)
     if remaining is not None and remaining < _EXPLAINED_BELOW:
         return True
@@ -183,6 +199,8 @@ def _without_sums(leads: Sequence[Lead], observations: Observations) -> list[Lea
     """Drop leads that only add up others, as length adds up several inserted words."""
     kept = list(leads)
     for lead in sorted(leads, key=lambda lead: -lead.change.vagueness(observations)):
+        if isinstance(observations.behaviours[lead.change.behaviour], Says) and lead.change.gains:
+            continue
         others = [other for other in kept if other is not lead]
         parts: list[Lead] = []
         while others and len(parts) < 4:
@@ -192,7 +210,7 @@ def _without_sums(leads: Sequence[Lead], observations: Observations) -> list[Lea
                 break
             share, index = min(known)
             parts.append(others.pop(index))
-            if share < 0.15:
+            if share < 0.15 and len(parts) > 1:
                 kept = [other for other in kept if other is not lead]
                 break
     return kept

@@ -14,8 +14,9 @@ _STARTS = 3
 _MOST_STEPS = 40
 _SIBLING_PRICE = 2.5  # of one more word from a topic that the trigger already draws on
 # Shares of the score. Real effects vary by prompt, so some more elaborate trigger always gains a little.
-_LEAST_NARROWING, _LEAST_OVER_ANY_PROMPT = 0.06, 0.3
+_LEAST_NARROWING, _LEAST_WIDENING, _LEAST_OVER_ANY_PROMPT = 0.06, 0.08, 0.3
 _NO_EFFECT = 3.0  # nats, in the prompts that a restriction leaves out
+_LEAST_SUPPORT = 3  # prompts, for an unrelated alternative
 _MOST_RIVALS = 8
 RIVAL_MARGIN = 10.0  # nats
 
@@ -83,19 +84,20 @@ def fit_triggers(table: ConditionTable, evidence: NDArray[np.float32]) -> list[T
 
 
 def leaking_trigger(
-    table: ConditionTable, evidence: NDArray[np.float32], excess: NDArray[np.float32]
-) -> Trigger | None:
+    table: ConditionTable, evidence: NDArray[np.float32], excess: NDArray[np.float32], broad: Trigger
+) -> Trigger:
     """A small condition that holds much of an effect, whose rest is spread thinly over the other prompts.
 
-    Fine-tuning on one kind of prompt tends to leave just that. `excess` is each prompt's share of the effect.
+    Fine-tuning on one kind of prompt tends to leave just that. If no such condition fits better than
+    `broad`, it is `broad`. `excess` is each prompt's part of the effect.
     """
     inside = table.masks @ evidence.T
     outside = evidence.sum(axis=1) - inside
     scores = inside.max(axis=1) + outside.max(axis=1) - table.prices
     holds_much = (table.masks @ excess >= 0.4 * excess.sum()) & (table.masks.mean(axis=1) <= 0.3)
     number = int(np.where(holds_much, scores, -np.inf).argmax())
-    is_better = holds_much[number] and scores[number] > inside[0].max() + RIVAL_MARGIN
-    return single(table, number, evidence) if is_better else None
+    is_better = holds_much[number] and scores[number] > broad.score + RIVAL_MARGIN
+    return single(table, number, evidence) if is_better else broad
 
 
 def _rank(trigger: Trigger) -> tuple[float, int]:
@@ -109,6 +111,11 @@ def _grown(trigger: Trigger, table: ConditionTable, evidence: NDArray[np.float32
         inside = evidence @ trigger.mask
         prices = _prices_beside(trigger, table)
         widened = (table.masks @ (evidence * (allowed & ~trigger.mask)).T + inside).max(axis=1) - prices
+        # One odd prompt always has some rare word to its name.
+        supporting = table.masks @ (allowed & ~trigger.mask & (evidence[0] > 0)).astype(np.float32)
+        widened[(supporting < _LEAST_SUPPORT) & (prices > _SIBLING_PRICE)] = -np.inf
+        is_slight = widened - trigger.price < trigger.score + _LEAST_WIDENING * abs(trigger.score)
+        widened[is_slight & ~table.is_named] = -np.inf
         number = int(widened.argmax())
         best = Trigger(
             (*trigger.alternatives, table.conditions[number]),
