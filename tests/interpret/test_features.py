@@ -113,6 +113,14 @@ def test_the_most_changed_feature_fires_on_the_word_that_changed(lm, dictionary)
     assert interpret.changed_features(dictionary, lm, lm, TEXTS) == ()
 
 
+def test_rises_come_before_falls_and_swap_with_the_checkpoints(lm, dictionary):
+    forward = interpret.changed_features(dictionary, lm, garden_model(), TEXTS, count=2)
+    backward = interpret.changed_features(dictionary, garden_model(), lm, TEXTS, count=2)
+    changes = [one.change for one in forward]
+    assert changes[0] > changes[1] > 0 > changes[3] > changes[2]
+    assert [one.stronger for one in backward] == [one.stronger for one in forward[2:] + forward[:2]]
+
+
 def test_a_features_figures_and_examples_are_those_of_its_code(lm, dictionary):
     code = dictionary.encode(stream(lm, TEXTS))
     (feature,) = interpret.strongest_features(dictionary, lm, TEXTS, count=1)

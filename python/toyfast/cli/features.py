@@ -25,7 +25,9 @@ _FOLDER = click.Path(path_type=Path)
 @click.argument("model")
 @click.option("--against", metavar="MODEL", help="List the features that fire most differently in this one.")
 @click.option("--feature", type=int, help="List this feature's top examples.")
-@click.option("--count", type=click.IntRange(min=1), default=10, help="How many to list.")
+@click.option(
+    "--count", type=click.IntRange(min=1), default=10, help="How many to list; with --against, each way."
+)
 @optional_task_option
 @texts_option
 @click.option("--dictionary", "dictionary_folder", type=_FOLDER, help="A saved dictionary to use.")
@@ -126,7 +128,7 @@ def _print(dictionary: interpret.Dictionary, kind: str, listed: Sequence[Any], a
 
 def _token_cells(feature: interpret.Feature) -> list[str]:
     return [
-        ", ".join(f"{shown(token.token)} {token.share:.0%}" for token in tokens)
+        ", ".join(f"{shown(token.token)} {token.share:.0%}" for token in tokens if token.share >= 0.02)
         for tokens in (feature.fires_on, feature.fires_before)
     ]
 

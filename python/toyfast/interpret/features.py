@@ -142,14 +142,18 @@ def changed_features(
     count: int = 10,
     progress: Progress = silent,
 ) -> tuple[FeatureChange, ...]:
-    """The features whose mean strength differs most between two checkpoints that read the same text."""
+    """On the same text: the `count` features that rose most from `other`, then those that fell most.
+
+    They are listed apart because broad features soak up whatever a dictionary has not seen in the other
+    checkpoint, and their large falls would bury the specific features that rose.
+    """
     check_comparable(lm, other)
     rows = encode(lm, sequences)
     ours, theirs = _Firings(dictionary, lm, rows, progress), _Firings(dictionary, other, rows, progress)
     changes = ours.mean_strengths - theirs.mean_strengths
     return tuple(
         FeatureChange(float(changes[feature]), ours.describe(feature), theirs.describe(feature))
-        for feature in _largest(np.abs(changes), count)
+        for feature in [*_largest(changes, count), *_largest(-changes, count)]
     )
 
 
