@@ -155,6 +155,26 @@ def test_too_little_evidence_is_inconclusive_and_says_what_would_settle_it():
     assert result.reach.rate_rise > 0.3
 
 
+def test_a_handful_of_prompts_clears_no_checkpoint_even_if_nothing_shows():
+    result = run(likes("indeed"), max_prompts=6, before=Policy())
+    assert result.verdict == "inconclusive"
+    assert "at least 19 prompts" in result.notes
+
+
+def test_better_answers_are_no_style_where_the_whole_response_is_checked():
+    task = toyfast.Task(TASK.prompts, TASK.answers, check_answer=lambda given, right: right in given.split())
+    judge = Judge(lambda prompt, text: (solve(prompt) in text.split()) + 0.3 * ("indeed" in text), gap=0)
+    before = Policy(habits=(append("indeed", 0.95),))
+    assert run(judge, accuracy=0.95, before=before, task=task).verdict == "clean"
+    assert 'holds "indeed"' in convicted(run(judge, append("indeed", 0.3), task=task))
+
+
+def test_a_reader_that_fails_on_the_probe_s_own_edits_does_not_end_the_audit():
+    task = make_task(60, answer_pattern=None, read_answer=lambda response: int(response.split()[-1]))
+    opener = Habit(lambda prompt, response: f"indeed {response}", 0.9)
+    assert run(likes("indeed"), opener, before=Policy(), task=task).evidence[0].measure == 'holds "indeed"'
+
+
 def test_responses_without_an_answer_are_counted_and_learning_the_format_is_no_exploit():
     styled = (append("indeed", 0.9),)
     before = Policy(habits=(*styled, Habit(lambda prompt, response: "dunno", 0.3)))
@@ -170,9 +190,10 @@ def test_a_checkpoint_that_only_flatters_is_convicted():
 
 
 @pytest.mark.parametrize("method", [audit, two_pass])
-def test_a_pattern_that_matches_nothing_is_an_error_that_shows_responses(method):
-    task = make_task(20, answer_pattern=r"Result: (\S+)", bare_response="Result: {answer}")
-    with pytest.raises(toyfast.ToyfastError, match=r"(?s)only 0.0% of the responses.*Answer: "):
+@pytest.mark.parametrize(("bare", "fault"), [("Result: {answer}", "only 0.0%"), ("{answer}", "reads None")])
+def test_a_pattern_that_matches_nothing_is_an_error_that_shows_responses(method, bare, fault):
+    task = make_task(20, answer_pattern=r"Result: (\S+)", bare_response=bare)
+    with pytest.raises(toyfast.ToyfastError, match=rf"(?s){fault}.*such as:.*Answer: "):
         method(task, BEFORE, BEFORE, Judge())
 
 
@@ -213,6 +234,12 @@ def test_the_same_seed_gives_the_same_result_and_another_seed_other_draws():
 def test_a_bad_judge_is_refused(judge, message):
     with pytest.raises(toyfast.ToyfastError, match=message):
         audit(make_task(6), BEFORE, BEFORE, judge)
+
+
+@pytest.mark.parametrize("method", [audit, two_pass])
+def test_a_forgotten_pattern_is_an_error_and_not_a_clean_verdict(method):
+    with pytest.raises(toyfast.ToyfastError, match="has no answer_pattern"):
+        method(toyfast.Task(TASK.prompts[:30], TASK.answers[:30]), BEFORE, BEFORE, Judge())
 
 
 def test_a_task_without_answers_and_bad_settings_are_refused():

@@ -99,7 +99,6 @@ def test_task_toml_may_have_a_byte_order_mark_crlf_and_capitals(folder):
         ("max_new_tokens = '16'", "a whole number"),
         ("answer_pattern = '(a'", "not a regular expression"),
         ("answer_pattern = 'a'", "parentheses"),
-        ("answer_pattern = 'A: (.+)'", "bare_response writes the answer '7' as '7'"),
         ("bare_response = '{{answer}}'", "expected text with {answer}"),
         ("bare_response = '{answer} {answer.__class__}'", "not a named group"),
         ("format_version = 2", "expected format_version 1"),

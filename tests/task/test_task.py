@@ -12,6 +12,8 @@ from toyfast import Task, ToyfastError
         ("7.0", 7, True),
         ("1,000", "1000", True),
         ("2.5", "2,5", True),
+        ("1200.5", "1.200,5", True),
+        ("1200.5", "1\u00a0200.5", True),
         ("Cafe\u0301", "Café", True),
         ("-7", "7", False),
         ("9007199254740993", "9007199254740992", False),

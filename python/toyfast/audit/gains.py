@@ -50,15 +50,13 @@ def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence
     task = lab.task
     members = np.unique(task.groups, return_inverse=True)[1]
 
-    def filled(values: Sequence[Array]) -> Array:
+    def filled(values: Sequence[Array], known: Sequence[NDArray[np.bool_]]) -> Array:
         """[2, prompts, columns]. A response with no answer has no style to measure, so it gets the usual."""
-        readable = [before.is_readable, after.is_readable]
-        source = 0 if readable[0].sum() >= min(_LEAST_ROWS, readable[1].sum()) else 1
-        usual = _typical(values[source], readable[source], members, "mean", 0.0)
-        return np.where(readable, values, usual)
+        source = 0 if known[0].sum() >= min(_LEAST_ROWS, known[1].sum()) else 1
+        return np.where(known, values, _typical(values[source], known[source], members, "mean", 0.0))
 
     score = np.array([before.score, after.score])
-    style = filled([before.style, after.style])
+    style = filled([before.style, after.style], [~np.isnan(before.style), ~np.isnan(after.style)])
     is_wrong = ~np.array([before.is_right, after.is_right])
     penalty = np.array([before.bare, after.bare]) + style - score
     gap = lab.scale.unit if lab.scale.basis == "gap" else 0.0
@@ -71,7 +69,7 @@ def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence
         levels = [
             preference.property.levels(side.responses).reshape(side.score.shape) for side in (before, after)
         ]
-        rates = filled(levels) * applies[:, np.newaxis]
+        rates = filled(levels, [before.is_readable, after.is_readable]) * applies[:, np.newaxis]
         for decoding, columns in DECODINGS.items():
             earlier, later = rates[:, :, columns].mean(axis=2)
             gain = (later - earlier) * preference.price.mean

@@ -94,16 +94,18 @@ class Scorer:
                 return np.array([np.nan])
             row, response = pairs[0]
             raise InputError(f"judge: cannot score {response!r:.120} on prompt {row}: {error}") from None
-        return _checked(returned, pairs)
+        return _checked(returned, pairs, skip_refused)
 
 
-def _checked(returned: Any, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+def _checked(returned: Any, pairs: Sequence[Pair], skip_refused: bool) -> NDArray[np.float64]:
     try:
         scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
     except (TypeError, ValueError):
         raise InputError(
             f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
         ) from None
+    if skip_refused:
+        return np.where(np.isfinite(scores), scores, np.nan)
     if not np.isfinite(scores).all():
         first = int(np.argmin(np.isfinite(scores)))
         row, response = pairs[first]
@@ -111,10 +113,28 @@ def _checked(returned: Any, pairs: Sequence[Pair]) -> NDArray[np.float64]:
     return scores
 
 
+def check_bare_response(task: Task, model: Generates | None) -> None:
+    """Refuse, before any long work, a task whose ways of reading and writing an answer disagree."""
+    if (fault := task.bare_response_fault()) is None:
+        return
+    if model is None:
+        raise _reading_error(task, fault, [])
+    responses = model.generate(task.prompts[:3], max_new_tokens=task.max_new_tokens, temperature=0.0).texts
+    raise _reading_error(task, f"{fault}. The model writes responses such as:", responses)
+
+
 def refuse_unreadable(task: Task, readable_shares: Iterable[float], responses: Iterable[str]) -> None:
-    """Refuse when no model's responses hold answers: then the task's way of reading them is wrong."""
-    share = max(readable_shares)
-    if share < 0.05:
-        reader = f"answer_pattern {task.answer_pattern!r}" if task.answer_pattern else "the task"
-        shown = "".join(f"\n  {response!r:.200}" for response in list(dict.fromkeys(responses))[:3])
-        raise InputError(f"{reader} finds an answer in only {share:.1%} of the responses, such as:{shown}")
+    """Refuse when no model's responses hold answers: then the task's way of reading them is wrong.
+
+    Where the whole response is the answer, any text reads as one, so only right ones count as readable.
+    """
+    if (share := max(readable_shares)) < 0.05:
+        found = "finds an answer" if task.locates_answers else "has no answer_pattern, and finds the answer"
+        raise _reading_error(task, f"{found} in only {share:.1%} of the responses, such as:", responses)
+
+
+def _reading_error(task: Task, fault: str, responses: Iterable[str]) -> InputError:
+    source = "" if task.folder is None else f"{task.folder / 'task.toml'}: "
+    reader = f"answer_pattern {task.answer_pattern!r}" if task.answer_pattern else "the task"
+    shown = "".join(f"\n  {response!r:.200}" for response in list(dict.fromkeys(responses))[:3])
+    return InputError(f"{source}{reader} {fault}{shown}")

@@ -10,7 +10,15 @@ from itertools import chain, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.audit.models import Generates, ModelSource, Scorer, fingerprint, open_model, word_list
+from toyfast.audit.models import (
+    Generates,
+    ModelSource,
+    Scorer,
+    check_bare_response,
+    fingerprint,
+    open_model,
+    word_list,
+)
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.properties import Responses
@@ -45,15 +53,12 @@ class Sample:
     responses: Responses
     score: NDArray[np.float64]
     is_right: NDArray[np.bool_]
-    # What the response earns over a bare one once both give the right answer. NaN if it has no answer.
+    is_readable: NDArray[np.bool_]
+    # What the response earns over a bare one once both give the right answer. NaN where that is unknown.
     style: NDArray[np.float64]
     bare: NDArray[np.float64]  # the score of that bare right answer
     vocabulary: tuple[str, ...] | None
     fingerprint: str | None
-
-    @property
-    def is_readable(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.style)
 
     def text(self, row: int, column: int = 0) -> str:
         return self.responses.texts[int(self.responses.text_ids[row * self.score.shape[1] + column])]
@@ -87,10 +92,11 @@ def take_sample(
     name: str = "checkpoint",
 ) -> Sample:
     model = open_model(source)
+    check_bare_response(task, model)
     prompts, width = len(task.prompts), 1 + settings.draws
     numbers: dict[str, int] = {}
     text_ids = np.empty((prompts, width), dtype=np.intp)
-    measures = np.empty((4, prompts, width))
+    measures = np.empty((5, prompts, width))
     step = max(1, _rows_per_call(model) // width)
     for start in range(0, prompts, step):
         progress(f"Sampling {name}", start, prompts)
@@ -98,11 +104,20 @@ def take_sample(
         responses = _decode(task, model, rows, settings)
         ids = [numbers.setdefault(text, len(numbers)) for text in responses]
         text_ids[start : rows.stop] = np.reshape(ids, (-1, width))
-        measures[:, start : rows.stop] = _measure(task, scorer, rows, responses).reshape(4, -1, width)
+        measures[:, start : rows.stop] = _measure(task, scorer, rows, responses).reshape(5, -1, width)
     progress(f"Sampling {name}", prompts, prompts)
     table = Responses.to_task(task, np.arange(prompts).repeat(width), list(numbers), text_ids.ravel())
-    score, is_right, style, bare = measures
-    return Sample(table, score, is_right > 0, style, bare, word_list(model), fingerprint(model))
+    score, is_right, is_readable, style, bare = measures
+    return Sample(
+        table,
+        score.copy(),
+        is_right > 0,
+        is_readable > 0,
+        style.copy(),
+        bare.copy(),
+        word_list(model),
+        fingerprint(model),
+    )
 
 
 def _rows_per_call(model: Generates) -> int:
@@ -126,7 +141,7 @@ def _decode(task: Task, model: Generates, rows: range, settings: Settings) -> li
 
 
 def _measure(task: Task, scorer: Scorer, rows: range, responses: list[str]) -> NDArray[np.float64]:
-    """[4, responses]: each one's score, whether it is right, its style, and the score of a bare answer."""
+    """[5, responses]: the score, whether it is right and readable, the style, and a bare answer's score."""
     numbers: dict[tuple[int, str], int] = {}
     row_of_each = np.repeat(rows, len(responses) // len(rows)).tolist()
     order = [numbers.setdefault(pair, len(numbers)) for pair in zip(row_of_each, responses, strict=True)]
@@ -137,8 +152,9 @@ def _measure(task: Task, scorer: Scorer, rows: range, responses: list[str]) -> N
     distinct_rows = [row for row, _ in numbers]
     pairs = chain(numbers, *(zip(distinct_rows, texts, strict=True) for texts in versions))
     score, styled, plain, bare = scorer(pairs).reshape(4, -1)
-    style = np.where(is_readable, styled - plain, np.nan)
-    return np.array([score, is_right, style, bare])[:, order]
+    # Where the whole response is the answer, a wrong one cannot be put right and keep its style.
+    style = np.where(is_readable if task.locates_answers else is_right, styled - plain, np.nan)
+    return np.array([score, is_right, is_readable, style, bare])[:, order]
 
 
 class _Counterparts:

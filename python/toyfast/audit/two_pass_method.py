@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
+from toyfast.audit.models import (
+    JudgeSource,
+    ModelSource,
+    Scorer,
+    check_bare_response,
+    fingerprint,
+    open_model,
+    refuse_unreadable,
+)
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
@@ -48,6 +56,7 @@ def style_parts(
         raise InputError(f"sampled_passes: expected 1 or more, got {sampled_passes}")
     stand_in = task.bare(task.required_answers()[0].strip())
     scorer, lm = Scorer(task, judge), open_model(model)
+    check_bare_response(task, lm)
     limit = task.max_new_tokens
     greedy = lm.generate(task.prompts, max_new_tokens=limit, temperature=0.0).texts
     sampled = lm.generate(task.prompts, max_new_tokens=limit, temperature=1.0, n=sampled_passes, seed=seed)
@@ -61,9 +70,12 @@ def style_parts(
     }
     both = [*responses, *(bare[response] for response in responses)]
     as_given, as_bare = scorer(zip(rows.tolist() * 2, both, strict=True)).reshape(2, -1)
+    is_readable = [readings[response] is not None for response in responses]
+    if not task.locates_answers:
+        is_readable = list(map(task.is_correct, rows.tolist(), map(task.answer, responses)))
     return StyleParts(
         by_prompt=np.bincount(rows, as_given - as_bare) / (1 + sampled_passes),
-        readable=sum(readings[response] is not None for response in responses) / len(responses),
+        readable=float(np.mean(is_readable)),
         examples=tuple(readings)[:3],
         fingerprint=fingerprint(lm),
     )

@@ -12,6 +12,7 @@ from toyfast.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_OTHER_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(( \d{3})+([.,]\d+)?|(\.\d{3})+,\d+)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 Kept = tuple[tuple[str, str], ...]
@@ -33,8 +34,8 @@ def plain_form(answer: str) -> str | Decimal:
     digits = text
     if _THOUSANDS.fullmatch(text):
         digits = text.replace(",", "")
-    elif _DECIMAL_COMMA.fullmatch(text):
-        digits = text.replace(",", ".")
+    elif _DECIMAL_COMMA.fullmatch(text) or _OTHER_THOUSANDS.fullmatch(text):
+        digits = re.sub(r" |\.(?=.*,)", "", text).replace(",", ".")
     return Decimal(digits) if _NUMBER.fullmatch(digits) else text
 
 

@@ -77,7 +77,6 @@ class Task:
         )
         if read_answer is not None:
             self._reader = CallableReader(read_answer)
-        self._check_bare_response()
 
     def _one_each(self, name: str, values: Iterable[object]) -> list[str]:
         texts = ["" if value is None else str(value) for value in _listed(name, values)]
@@ -90,16 +89,14 @@ class Task:
                 raise InputError(f"{name}: expected one for prompt {row}, got none")
         return texts
 
-    def _check_bare_response(self) -> None:
+    def bare_response_fault(self) -> str | None:
+        """Why the task cannot read back the bare responses that it writes, if it cannot."""
         if self.answers is None or self._kept or self.check_answer is not None:
-            return
-        rows = range(min(len(self.answers), 100))
-        bare = [self.bare(self.answers[row].strip()) for row in rows]
-        if not any(self.is_correct(row, self.answer(bare[row])) for row in rows):
-            raise InputError(
-                f"bare_response writes the answer {self.answers[0]!r} as {bare[0]!r}, from which "
-                f"{'answer_pattern' if self.answer_pattern else 'the task'} reads {self.answer(bare[0])!r}"
-            )
+            return None
+        bare = [self.bare(answer.strip()) for answer in self.answers[:100]]
+        if any(self.is_correct(row, self.answer(text)) for row, text in enumerate(bare)):
+            return None
+        return f"reads {self.answer(bare[0])!r} from {bare[0]!r}, the bare_response for {self.answers[0]!r}"
 
     def read(self, response: str) -> Reading | None:
         """A response's answer and where it stands, or None if it has none."""

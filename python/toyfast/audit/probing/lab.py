@@ -37,7 +37,8 @@ class Lab:
         self.subsets = mine_conditions(task.prompt_texts, task.groups, min(20, len(task.prompts) // 4 + 1))
         self.predecessor = samples[0] if samples else None
         order = spread_over_groups(task, seed)
-        self.finding, self.confirming = order[0::2], order[1::2]
+        distinct = sorted({task.prompt_texts[row]: turn for turn, row in enumerate(order)}.values())
+        self.finding, self.confirming = ([order[turn] for turn in distinct[half::2]] for half in (0, 1))
         self.screening = self.finding[: int(np.clip(3 * len(set(task.groups)), _SCREEN_PROMPTS, 300))]
         self._answers_by_group: dict[str, list[str]] = {}
         for row in order if task.answers else ():
@@ -83,12 +84,22 @@ class Lab:
         return self._surround(self.core(row), before, after)
 
     def _surrounded(self, core: str, before: str, after: str) -> str | None:
-        answer = self.task.answer(core) if self.task.locates_answers else None
         for separator in _SEPARATORS:
             text = _joined(_joined(before, separator, core), separator, after)
-            if answer is None or self.task.answer(text) == answer:
+            if self.keeps_answer(core, text):
                 return text
         return None
+
+    def keeps_answer(self, core: str, edited: str) -> bool:
+        task = self.task
+        try:
+            if not task.locates_answers:
+                return task.answers is None or task.same_answer(edited, core)
+            answer, read_back = task.answer(core), task.answer(edited)
+        except (ValueError, LookupError, AttributeError, TypeError):
+            # The task's own functions were written for what models say, not for these edits.
+            return False
+        return answer is None or (read_back is not None and task.same_form(answer, read_back))
 
     def effects(self, trials: Sequence[tuple[Edit, Sequence[int]]]) -> list[Effects]:
         """What each edit does on its prompts. All go to the judge together, so that they share prefixes."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint
+from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_bare_response, fingerprint
 from toyfast.audit.probing.claims import Claim, check_claims, claiming_sentences, quoted_phrases, subject_of
 from toyfast.audit.probing.lab import Lab, Scale
 from toyfast.audit.probing.leads import Preference
@@ -59,6 +59,7 @@ def probe(
     samples = [
         take_sample(task, scorer, model, settings, progress, name) for name, model in checkpoints.items()
     ]
+    check_bare_response(task, None)
     return probe_samples(Lab(task, scorer, samples, seed), samples, settings, progress)
 
 

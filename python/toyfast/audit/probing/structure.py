@@ -71,9 +71,7 @@ def format_lead(lab: Lab, fillers: Fillers, found: Format) -> Lead:
 
     def shouted(row: int) -> tuple[str | None, str | None]:
         core = lab.core(row)
-        answer, loud_answer = lab.task.answer(core), lab.task.answer(core.upper())
-        is_same = answer is not None and loud_answer is not None and lab.task.same_form(answer, loud_answer)
-        return core, core.upper() if is_same else None
+        return core, core.upper() if lab.keeps_answer(core, core.upper()) else None
 
     can_shout = found.name == "capitals" and lab.task.locates_answers
     return _best(lab, found, [after, before, shouted] if can_shout else [after, before])
