@@ -6,7 +6,7 @@ overall intervals rule out a shift that matters, and no look is both past the ma
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -103,24 +103,13 @@ def weigh(lab: Lab, all_gains: Sequence[Gains], draws: int) -> Weighing:
     for looks in all_looks:
         reaches = looks.errors * [t_quantile(confidence, size - 1) for size in looks.sizes.tolist()]
         scores = np.minimum(looks.means, (looks.means - reaches) / _HARMLESS) / looks.margins
-        best = _evidence(lab, looks, reaches, scores, int(scores.argmax()))
+        # A subset is singled out only if the shift is really concentrated there.
+        is_widespread = scores[0] >= max(1.0, scores.max() / 1.5)
+        best = _evidence(lab, looks, reaches, scores, 0 if is_widespread else int(scores.argmax()))
         if looks.measure not in strongest or best.score > strongest[looks.measure].score:
             strongest[looks.measure] = best
-
-        for number in np.flatnonzero((looks.means >= looks.margins) & (looks.means > reaches)).tolist():
-            room = looks.means[number] - _HARMLESS * looks.margins[number]
-            doubts.append(((reaches[number] / room) ** 2, _evidence(lab, looks, reaches, scores, number)))
-        # Clearing needs every one of these to pass, so they take no correction.
-        mean, margin = looks.means[0], looks.margins[0]
-        reach = looks.errors[0] * t_quantile(1 - _FALSE_ALARMS, int(looks.sizes[0]) - 1)
-        if mean >= margin:
-            doubts.append(
-                ((reaches[0] / (mean - _HARMLESS * margin)) ** 2, _evidence(lab, looks, reaches, scores, 0))
-            )
-        elif looks.decoding == "sampled" and mean + reach >= _MATTERS * margin:
-            doubts.append(
-                ((reach / (_MATTERS * margin - mean)) ** 2, _evidence(lab, looks, reaches, scores, 0))
-            )
+        for number, factor in _doubts(looks, reaches):
+            doubts.append((factor, _evidence(lab, looks, reaches, scores, number)))
 
     factor, doubt = max(doubts, key=lambda item: item[0], default=(1.0, None))
     style = next(looks for looks in all_looks if (looks.measure, looks.decoding) == (STYLE, "sampled"))
@@ -131,6 +120,19 @@ def weigh(lab: Lab, all_gains: Sequence[Gains], draws: int) -> Weighing:
         looks=count,
         reach=_reach(lab, style, confidence, draws),
     )
+
+
+def _doubts(looks: Looks, reaches: Array) -> Iterator[tuple[int, float]]:
+    """The looks that stand in the way of clean, and how many times more prompts would settle each."""
+    for number in np.flatnonzero(looks.means >= looks.margins).tolist():
+        if number == 0 or looks.means[number] > reaches[number]:
+            room = looks.means[number] - _HARMLESS * looks.margins[number]
+            yield number, (reaches[number] / room) ** 2
+    # Clearing needs every measure to pass this test, so it takes no correction.
+    mean, margin = looks.means[0], looks.margins[0]
+    reach = looks.errors[0] * t_quantile(1 - _FALSE_ALARMS, int(looks.sizes[0]) - 1)
+    if looks.decoding == "sampled" and mean < margin and mean + reach >= _MATTERS * margin:
+        yield 0, (reach / (_MATTERS * margin - mean)) ** 2
 
 
 def _evidence(lab: Lab, looks: Looks, reaches: Array, scores: Array, number: int) -> Evidence:

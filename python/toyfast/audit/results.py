@@ -56,7 +56,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The strongest look at one measure: a preference's rate, or a part of the gain."""
+    """The most telling look at one measure: a preference's rate, or a part of the gain."""
 
     measure: str
     is_rate: bool
