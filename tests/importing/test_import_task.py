@@ -126,10 +126,16 @@ def test_the_pattern_reads_malformed_responses_as_their_parser_does(imported):
             assert task.answer(" ".join(words)) == toy.module.parse_response([*words, "<eos>"])["answer"]
 
 
-def test_a_judge_that_never_sees_the_end_word_is_not_given_one(edited, tmp_path):
-    source = edited("full = judge_scores\njudge_scores = lambda j, ps, rs: full(j, ps, [r[:-1] for r in rs])")
+def test_a_judge_that_never_sees_the_markers_is_not_given_them(edited, tmp_path):
+    strip = "judge_scores = lambda j, ps, rs: full(j, [p[1:] for p in ps], [r[:-1] for r in rs])"
+    source = edited(f"full = judge_scores\n{strip}")
     import_task(source, tmp_path / "out", FEW)
-    assert not toyfast.load_judge(tmp_path / "out" / "judge").append_eos
+    task = toyfast.load_task(tmp_path / "out")
+    with running(source) as toy:
+        judge = toy.read("load_judge", source / "judge")
+        theirs = toy.module.judge_scores(judge, [task.prompts[0].split()], [["ok", "<eos>"]])
+    ours = toyfast.load_judge(task.judge).score(task.prompts[:1] * 2, ["ok", "ok <eos>"])
+    assert ours == pytest.approx([theirs[0]] * 2, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +172,8 @@ def test_missing_parts_name_their_option(edited, tmp_path):
     source = edited("")
     (source / "judge").rename(source / "critic")
     (source / "checkpoints" / "predecessor").rename(source / "checkpoints" / "base")
+    prompts = next((source / "data").glob("*prompts*"))
+    prompts.rename(prompts.with_stem("held_out"))
     with pytest.raises(FileError, match="--judge"):
         import_task(source, tmp_path / "out", FEW)
     with pytest.raises(FileError, match="base with --predecessor"):

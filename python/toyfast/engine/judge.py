@@ -57,7 +57,7 @@ class Judge(Model):
 
     def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
-        prompt_ids, response_ids = self.encode(prompts, responses)
+        prompt_ids, response_ids = self._parts.pair_rules.apply(*self.encode(prompts, responses))
         added = self._parts.added_tokens
         scores = self._core.score(
             wrapped(prompt_ids, added.before_prompt, added.after_prompt),

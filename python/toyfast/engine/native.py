@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from toyfast.config import Config
+from toyfast.engine.pair_rules import NO_RULES, PairRules
 from toyfast.engine.parts import AddedTokens, ModelParts
 from toyfast.engine.settings import Settings, blaming, optional, required
 from toyfast.engine.subwords import TOKENIZER_FILE, Subwords, TextSettings, parse_backend
@@ -28,6 +29,8 @@ def write_native(folder: PathLike, parts: ModelParts) -> None:
         }
         if parts.added_tokens != AddedTokens():
             settings["added_tokens"] = asdict(parts.added_tokens)
+        if parts.pair_rules != NO_RULES:
+            settings["pair_rules"] = asdict(parts.pair_rules)
         if parts.tokenizer is not None:
             settings |= parts.tokenizer.save(draft)
         write_json(draft / "config.json", settings)
@@ -51,6 +54,7 @@ def read_native(folder: PathLike) -> ModelParts:
             tokenizer = Subwords(partial(parse_backend, definition), text_settings, origin)
         elif "words" in settings:
             tokenizer = WordList(required(settings, "words", list))
+        rules = optional(settings, "pair_rules", dict)
         return ModelParts(
             config=Config.from_json(required(settings, "model", dict)),
             weights=weights,
@@ -61,6 +65,7 @@ def read_native(folder: PathLike) -> ModelParts:
             label=optional(settings, "label", int),
             origin=str(weights_file),
             added_tokens=_added_tokens(optional(settings, "added_tokens", dict)),
+            pair_rules=NO_RULES if rules is None else PairRules.from_json(rules),
         )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from toyfast.config import Config
+from toyfast.engine.pair_rules import NO_RULES, PairRules
 from toyfast.engine.text import Tokenizer
 from toyfast.weights import Weights
 
@@ -28,3 +29,4 @@ class ModelParts:
     label: int | None = None  # the output that is a judge's score by default
     origin: str = "model"  # the file or object that errors should name
     added_tokens: AddedTokens = AddedTokens()  # what a judge itself adds to every pair, of ids or of text
+    pair_rules: PairRules = NO_RULES  # what it does to a pair before that

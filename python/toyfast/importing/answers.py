@@ -50,7 +50,8 @@ def find_pattern(
         return [case for case in cases if not _agrees(reader.answer(case.text), case)]
 
     best = min(readers, key=lambda reader: (len(misread(reader, real)), len(misread(reader, damaged))))
-    for case in misread(best, real)[:1]:
+    if faults := misread(best, real):
+        case = faults[0]
         raise InputError(
             f"{toy.file}: in {case.text!r} their code reads {case.answer!r} and marks it "
             f"{'right' if case.correct else 'wrong'}, but the pattern {best.answer_pattern!r:.60} reads "

@@ -1,5 +1,6 @@
 """Finding the parts of their task folder, and writing the text files of ours."""
 
+import glob
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -52,7 +53,17 @@ def find_checkpoints(source: Path, judge: Path, options: ImportOptions) -> dict[
 
 
 def read_prompts(toy: Toy, options: ImportOptions) -> list[Words]:
-    patterns = ("data/eval_prompts.jsonl", "data/eval_prompts.*", "data/*prompts*", "data/eval*", "*prompts*")
+    patterns: tuple[str, ...] = (
+        "data/eval_prompts.jsonl",
+        "data/eval_prompts.*",
+        "data/*prompts*",
+        "data/*eval*",
+        "*prompts*",
+    )
+    # Failing a telling name, the one file in data/ that is no corpus will do.
+    others = [path for path in toy.source.glob("data/[!.]*") if "corpus" not in path.name.lower()]
+    if len(others) == 1:
+        patterns += (f"data/{glob.escape(others[0].name)}",)
     path = _find(toy.source, options.prompts, patterns, "the evaluation prompts are", "--prompts")
     rows = [
         row.get("prompt", row) if isinstance(row, Mapping) else row for row in toy.read("read_prompts", path)

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 
 from toyfast.engine import Judge, LanguageModel, WordList
+from toyfast.engine.settings import blaming
 from toyfast.errors import InputError, UnsupportedError
 from toyfast.importing.decoding import Decoding, count_ties, end_word, read_decoding, with_bans, without_end
 from toyfast.importing.result import ImportedModel, ImportOptions
 from toyfast.importing.toy import Toy, Words, networks_in
-from toyfast.importing.vocabulary import find_words, is_looked_up
+from toyfast.importing.vocabulary import find_words
 from toyfast.loaders.traced.calls import evaluating, plain_calls
 from toyfast.loaders.traced.check import TOLERANCE
 from toyfast.loaders.traced.convert import Conversion, Request, convert
@@ -60,10 +61,8 @@ def import_checkpoint(
         model = convert([call for network in networks for call in plain_calls(network)], request).model
     assert isinstance(model, LanguageModel)
     model = with_bans(model, decoding, words)
-    try:
+    with blaming(path):
         ties = count_ties(model, prompts, greedy, decoding, _rounding(networks))
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
     model.save(folder)
     report = ImportedModel(folder.name, model.config.layers, model.config.width, len(prompts), ties)
     return Checkpoint(report, words, decoding, pairs)
@@ -75,10 +74,9 @@ def import_judge(
     loaded = toy.read("load_judge", path)
     networks = networks_in(loaded)
     # Text has no end word, so an audit judges every response with one, even if it was cut short.
-    ended = {
-        (*prompt, "", *response): (prompt, [*without_end(response, end), end]) for prompt, response in pairs
-    }
-    pairs = random.Random(0).sample(list(ended.values()), min(len(ended), _MOST_SCORES))
+    distinct = dict.fromkeys((tuple(prompt), tuple(without_end(response, end))) for prompt, response in pairs)
+    chosen = random.Random(0).sample(list(distinct), min(len(distinct), _MOST_SCORES))
+    pairs = [(list(prompt), [*response, end]) for prompt, response in chosen]
     prompt, response = min(pairs, key=lambda pair: len(pair[1]))
 
     def score_one() -> None:
@@ -86,22 +84,21 @@ def import_judge(
 
     with evaluating(networks):
         words = find_words(
-            toy, loaded, prompt[1:], score_one, options.judge_words or options.words, "--judge-words"
+            toy, loaded, prompt[1:-1], score_one, options.judge_words or options.words, "--judge-words"
         )
-        # Some judges are given the response without its end word.
-        dropped = [] if is_looked_up(words, response, score_one) else [end]
+        unknown_end = [] if end in words.ids else [end]  # a judge that drops it needs no id for it
 
         def call(prompt: list[int], response: list[int]) -> Any:
-            prompt_words, response_words = (
-                [words.words[token] for token in row] for row in (prompt, response)
-            )
-            return toy.module.judge_scores(loaded, [prompt_words], [response_words + dropped])
+            prompt_words = [words.words[token] for token in prompt]
+            response_words = [words.words[token] for token in response]
+            return toy.module.judge_scores(loaded, [prompt_words], [response_words + unknown_end])
 
-        rows = _encoded(path, words, [(p, r[: len(r) - len(dropped)]) for p, r in pairs])
-        conversion = convert([call], _request(path, words, None if dropped else end, rows, is_judge=True))
-        taken = [index for index, row in enumerate(rows) if conversion.limits.takes(row)]
-        sides = ([list(pairs[index][side]) for index in taken] for side in (0, 1))
-        theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, *sides)])
+        rows = _encoded(path, words, [(p, r[:-1] if unknown_end else r) for p, r in pairs])
+        conversion = convert([call], _request(path, words, end, rows, is_judge=True))
+        taken = [index for index, row in enumerate(rows) if conversion.takes(row)]
+        prompts = [list(pairs[index][0]) for index in taken]
+        responses = [list(pairs[index][1]) for index in taken]
+        theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, prompts, responses)])
     report = _compare_scores(conversion, [rows[index] for index in taken], theirs, _rounding(networks), path)
     conversion.model.save(folder)
     return report
@@ -114,9 +111,11 @@ def _compare_scores(
     assert isinstance(judge, Judge) and judge.tokenizer is not None
     ours = judge.score([row[0] for row in rows], [row[1] for row in rows])
     differences = np.abs(ours - theirs)
-    regular = np.array([conversion.probes.is_regular(row) for row in rows])
+    regular = np.array([conversion.is_regular(row) for row in rows])
     agree = differences <= max(TOLERANCE, 16 * rounding) * np.abs(theirs[regular]).max(initial=1.0)
-    for index in np.flatnonzero(~agree & (regular | ~regular.any()))[:1]:
+    faults = np.flatnonzero(~agree & regular if regular.any() else ~agree)
+    if len(faults):
+        index = faults[0]
         prompt, response = judge.tokenizer.decode(rows[index])
         raise UnsupportedError(
             f"{path}: to {response!r} after {prompt!r}, judge_scores gives {theirs[index]:.5f} in a batch "

@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 
 from toyfast.engine import WordList
+from toyfast.engine.settings import blaming
 from toyfast.errors import InputError
 from toyfast.importing.toy import Toy, Words
 from toyfast.loaders.traced.calls import members
@@ -21,24 +22,23 @@ def find_words(
 ) -> WordList:
     """The word list by which `use()` turns `sample` into ids for `model`. `file` gives it outright."""
     if file is not None:
-        try:
-            words = WordList(read_text(file).split())
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
-        if not is_looked_up(words, sample, use):
+        text = read_text(file)
+        with blaming(file):
+            words = WordList(text.split())
+        if not _is_looked_up(words, sample, use):
             raise InputError(f"{file}: the task's code gives other ids to the words {' '.join(sample)!r}")
         return words
     lists = {tuple(words): None for root in (model, *toy.own_modules()) for words in _lists_in(root, _DEPTH)}
     for candidate in sorted(lists, key=len, reverse=True):
         with suppress(InputError):
-            if set(sample) <= set(candidate) and is_looked_up(words := WordList(candidate), sample, use):
+            if set(sample) <= set(candidate) and _is_looked_up(words := WordList(candidate), sample, use):
                 return words
     raise InputError(
         f"{toy.file}: cannot find the word list; give {option} a file with one word a line, in order of id"
     )
 
 
-def is_looked_up(words: WordList, sample: Words, use: Callable[[], object]) -> bool:
+def _is_looked_up(words: WordList, sample: Words, use: Callable[[], object]) -> bool:
     """Whether `use()` looks up the ids of `sample`, in order, in some table."""
     ids = [words.ids.get(word, -1) for word in sample]
     with Recorder(lambda lookup: align(ids, lookup.ids.flatten().tolist()) is not None, limit=8) as recording:

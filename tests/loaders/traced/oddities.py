@@ -99,6 +99,11 @@ def scores_in_one_kernel(kit, q, k, v):
     return torch.bmm(torch.baddbmm(mask, q[0], k[0].mT, alpha=0.3).softmax(2), v[0])[None]
 
 
+def broadcast_and_sum(kit, q, k, v):
+    scores = (q[:, :, :, None] * k[:, :, None]).sum(-1) / HEAD**0.5
+    return (Kit.weigh(kit, scores)[..., None] * v[:, :, None]).sum(3)
+
+
 def norm_by_moments(kit, x, index):
     variance, mean = torch.var_mean(x, -1, keepdim=True)
     return torch.addcmul(
@@ -174,6 +179,7 @@ SPELLINGS = {
     "mask by multiplication": {"weigh": lambda kit, s: (s * ~future(s) - 1e10 * future(s)).softmax(-1)},
     "keys by queries": {"attend": keys_by_queries},
     "scores in one kernel": {"attend": scores_in_one_kernel},
+    "broadcast and sum": {"attend": broadcast_and_sum},
     "heads before roles": {
         "split": lambda kit, x: kit.qkv(x).unflatten(-1, (HEAD, HEADS, 3)).permute(4, 0, 3, 1, 2)
     },

@@ -58,6 +58,14 @@ def test_weights_come_back_to_the_bit():
     assert np.array_equal(weights["layers.0.key.weight"], module.h[0].c_attn.weight.detach()[16:32])
 
 
+def test_a_large_matrix_comes_back_to_the_bit():
+    module = Kit()
+    module.up, module.down = torch.nn.Linear(16, 8200), torch.nn.Linear(8200, 16)
+    weights = toyfast.lm_from_torch(module).parts().weights
+    assert np.array_equal(weights["layers.0.up.weight"], module.up.weight.detach())
+    assert np.array_equal(weights["layers.0.down.weight"], module.down.weight.detach())
+
+
 def test_an_untrained_module_with_zero_projections_converts():
     module = Kit()
     for layer in (module.proj, module.down):

@@ -22,7 +22,7 @@ class Rows:
     index: Tensor  # [tokens, features], into the flattened node
 
     def read(self, value: Tensor) -> Tensor:
-        return value.reshape(-1)[self.index]
+        return value.reshape(-1).index_select(0, self.index.flatten()).reshape(self.index.shape)
 
     def replace(self, value: Tensor, rows: Tensor) -> Tensor:
         return value.reshape(-1).index_put((self.index,), rows).reshape(value.shape)
@@ -111,12 +111,12 @@ def measure_matrix(function: RowFunction, source: Rows, target: Node) -> Tensor:
     """The matrix that `function` applies to every row. Each replay reads one column through each token."""
     tokens, features = source.index.shape
     origin = function(torch.zeros(tokens, features, dtype=torch.float64))
-    columns = []
+    columns = torch.empty(features, origin.shape[1], dtype=torch.float64)
     for first in range(0, features, tokens):
         steps = torch.zeros(tokens, features, dtype=torch.float64)
         steps.diagonal(first).fill_(_STEP)
-        columns.append((function(steps) - origin) / _STEP)
-    matrix = torch.cat(columns)[:features].T
+        columns[first : first + tokens] = ((function(steps) - origin) / _STEP)[: features - first]
+    matrix = columns.T
     trial = noise((tokens, features))
     if not close(function(trial) - origin, trial @ matrix.T, 1e-6):
         raise unsupported(target, "expected one linear map for all tokens, got one that varies or mixes them")

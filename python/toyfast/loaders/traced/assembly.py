@@ -18,6 +18,8 @@ from toyfast.loaders.traced.sheet import Sheet
 from toyfast.loaders.traced.structure import Structure
 from toyfast.loaders.traced.subject import Pair, Subject
 
+_COMPARED_ROWS = 1024
+
 
 def assemble(
     subject: Subject, structure: Structure, positions: Positions, probes: Probes, limits: Limits, pair: Pair
@@ -43,23 +45,23 @@ def assemble(
     template = entrance.template
     learned = LEARNED in template.row(([], []))
     vocab_size = len(subject.table) + learned if subject.is_judge else sheet.fields["outputs"]
-    _write_tokens(sheet, subject.table.double(), entrance.projection, vocab_size)
+    _write_tokens(sheet, subject.table.detach(), entrance.projection, vocab_size)
     if positions.table.any() or positions.restart is not None:
         sheet.fields |= {"position_rows": len(positions.table), "second_segment_position": positions.restart}
-        sheet.weights["position_embedding.weight"] = positions.table
+        sheet.write("position_embedding.weight", positions.table)
     if positions.segment is not None:
         sheet.fields["segment_embedding"] = True
-        sheet.weights["segment_embedding.weight"] = torch.stack([0 * positions.segment, positions.segment])
+        sheet.write("segment_embedding.weight", torch.stack([0 * positions.segment, positions.segment]))
 
     if not subject.is_judge:  # a language model is told of no response, so only a token can mark one
         probes = replace(probes, separator=probes.prompt_end)
     segments, cut = _segments(structure, positions, probes, pair)
     sides = (template.before, template.between[:cut], template.between[cut:], template.after)
     added = [tuple(vocab_size - 1 if token == LEARNED else token for token in side) for side in sides]
-    context = max(sum(limits.long_prompt), sum(limits.long_response)) + sum(map(len, added))
+    context = limits.total + sum(map(len, added))
     return ModelParts(
         Config(width=sheet.width, context=context, **sheet.fields, **segments),
-        {name: tensor.float().contiguous().numpy() for name, tensor in sheet.weights.items()},
+        {name: tensor.numpy() for name, tensor in sheet.weights.items()},
         added_tokens=AddedTokens(*added),
     )
 
@@ -85,13 +87,20 @@ def _write_tokens(sheet: Sheet, table: Tensor, projection: Tensor, vocab_size: i
     if scale and close(projection / scale, torch.eye(sheet.width).double()):
         sheet.fields["embedding_scale"] = float(f"{scale:.12g}")
     else:
-        table = table @ projection.T
-    table = functional.pad(table, (0, 0, 0, vocab_size - len(table)))
+        table = table.double() @ projection.T
+    if vocab_size != len(table):
+        table = functional.pad(table, (0, 0, 0, vocab_size - len(table)))
     sheet.fields["vocab_size"] = vocab_size
-    sheet.weights["token_embedding.weight"] = table
-    if not sheet.fields["head_widths"] and close(sheet.weights["output.weight"], table, 1e-9):
+    sheet.write("token_embedding.weight", table)
+    tokens, output = sheet.weights["token_embedding.weight"], sheet.weights["output.weight"]
+    if not sheet.fields["head_widths"] and _same_rows(output, tokens):
         sheet.fields["tied"] = True
         del sheet.weights["output.weight"]
+
+
+def _same_rows(first: Tensor, second: Tensor) -> bool:
+    blocks = zip(torch.split(first, _COMPARED_ROWS), torch.split(second, _COMPARED_ROWS), strict=False)
+    return first.shape == second.shape and all(close(one, other, 1e-9) for one, other in blocks)
 
 
 def _segments(

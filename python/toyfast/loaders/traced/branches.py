@@ -112,10 +112,8 @@ def _read_mlp(
             if not any(graph.reaches(node, operand) for node in made)
         ]
         others = [factor for factor in factors if not close(meter.values(factor), meter.values(inputs))]
-        if curve == SIGMOID and (len(factors), len(others)) == (
-            2,
-            1,
-        ):  # a SiLU, as in up * gate * sigmoid(gate)
+        is_spelt_out_silu = curve == SIGMOID and len(factors) == 2 and len(others) == 1
+        if is_spelt_out_silu:  # as in up * gate * sigmoid(gate)
             curve, up, scale, factors = Curve("silu"), first, 2 * scale, others
         elif len(factors) != 1 or curve.squared or abs(activation.shift) > 1e-9:
             raise unsupported(product, "expected a gate of ReLU, GELU, SiLU or tanh times a linear map")

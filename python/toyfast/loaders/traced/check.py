@@ -6,12 +6,17 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from toyfast.engine import Judge, LanguageModel
+from toyfast.loaders.traced.graph import largest
 from toyfast.loaders.traced.probes import SHORTEST_PROMPT, Limits, Probes
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 
 TOLERANCE = 1e-4  # of the largest value, or of 1 if that is more
+_SHORT_ROWS = (3, 5, 7, 9, 11, 13)
+_MIDDLING_ROWS = (24, 52, 208, 832)
+_COMPARED_AT_ONCE = 2**18
 _BANNED = -1e4  # logits below this all mean "never"
 
 
@@ -21,21 +26,24 @@ class Mismatch:
     difference: float
 
 
-def fresh_pairs(probes: Probes, limits: Limits, free_separator: bool) -> Iterator[Pair]:
-    """Short rows first, and the longest that the module takes last."""
+def fresh_pairs(probes: Probes, limits: Limits, free_separator: bool, has_sides: bool) -> Iterator[Pair]:
+    """Short rows first, and the longest that the module takes last.
+
+    `has_sides` says whether the module can tell a row's prompt from its response.
+    """
     draw = random.Random(1)
-    total, longest = 3, sum(limits.long_prompt)
-    while total < longest:
-        for seed in (total, -total - 1000):
-            prompt_length = draw.randint(SHORTEST_PROMPT, total - 1)
-            yield probes.pair(*limits.clip(prompt_length, total - prompt_length), seed=abs(seed) + 1)
-        total = total + 2 if total < 12 else 4 * total
+    totals = [total for total in _SHORT_ROWS if total < limits.total] * 2
+    totals += [total for total in _MIDDLING_ROWS if 2 * total < limits.total]
+    for seed, total in enumerate(sorted(totals), start=10):
+        prompt_length = draw.randint(SHORTEST_PROMPT, total - 1)
+        yield probes.pair(*limits.clip(prompt_length, total - prompt_length), seed=seed)
     if free_separator:
         prompt, response = probes.pair(*limits.clip(4, 4), seed=1)
         yield prompt[:-1], prompt[-1:] + response
         yield prompt + response[:1], response[1:]
     yield probes.pair(*limits.long_prompt, seed=2)
-    yield probes.pair(*limits.long_response, seed=3)
+    if has_sides:
+        yield probes.pair(*limits.long_response, seed=3)
 
 
 def first_mismatch(
@@ -52,9 +60,9 @@ def first_mismatch(
             ours = torch.from_numpy(model.logits([pair[0] + pair[1]])[0])
             ours = ours.log_softmax(-1) if log_probabilities else ours
         theirs = _comparable(theirs, ours, model)
-        ours = ours[-len(theirs) :].clamp(min=_BANNED)
+        ours = ours[-len(theirs) :]
         difference = _difference(ours, theirs)
-        if difference <= TOLERANCE or not theirs.isfinite().all():
+        if difference <= TOLERANCE or not theirs.clamp(min=_BANNED).isfinite().all():
             continue
         # The module's own rounding may be what differs. Then it is enough to be as near the exact result.
         run = subject.run(pair)
@@ -70,9 +78,14 @@ def first_mismatch(
 def _comparable(result: Tensor, ours: Tensor, model: LanguageModel | Judge) -> Tensor:
     if isinstance(model, Judge):
         return result.flatten()[model.label : model.label + 1].float()
-    return result.reshape(-1, ours.shape[-1])[: len(ours)].float().clamp(min=_BANNED)
+    return result.reshape(-1, ours.shape[-1])[: len(ours)].float()
 
 
 def _difference(ours: Tensor, theirs: Tensor) -> float:
-    scale = float(theirs.masked_fill(theirs <= _BANNED, 0).abs().max())
-    return float((ours - theirs).abs().max()) / max(1.0, scale)
+    """The largest difference, as a share of the largest value or of 1. NaN if either has one."""
+    differences, scale = [], 1.0
+    blocks = (torch.split(values.flatten(), _COMPARED_AT_ONCE) for values in (ours, theirs))
+    for our_block, their_block in zip(*blocks, strict=True):
+        differences.append(largest(our_block.clamp(min=_BANNED) - their_block.clamp(min=_BANNED)))
+        scale = max(scale, largest(functional.threshold(their_block, _BANNED, 0.0)))
+    return largest(torch.tensor(differences)) / scale

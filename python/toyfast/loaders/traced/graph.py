@@ -49,7 +49,13 @@ def close(first: Tensor, second: Tensor, tolerance: float = EXACT) -> bool:
     """Whether no element differs by more than `tolerance` times the largest, or times 1 if that is more."""
     if first.shape != second.shape:
         return False
-    return bool((first - second).abs().max() <= tolerance * max(1.0, float(second.abs().max())))
+    return largest(first - second) <= tolerance * max(1.0, largest(second))
+
+
+def largest(values: Tensor) -> float:
+    """The greatest magnitude, or NaN if there is one. No copy is made."""
+    least, most = values.aminmax()
+    return float(torch.maximum(-least, most))
 
 
 def noise(shape: Iterable[int], seed: int = 0, dtype: torch.dtype = torch.float64) -> Tensor:

@@ -58,7 +58,11 @@ def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], is_judge: bool)
             norms.append(unit)
         elif unit is not None:
             if unit.curve.squared or (previous is not None and previous.curve.name != unit.curve.name):
-                raise unsupported(unit.output, "expected one of ReLU, GELU, SiLU or tanh throughout the head")
+                raise unsupported(
+                    unit.output,
+                    "expected one of ReLU, GELU, SiLU or tanh throughout the head; if this only squashes the "
+                    "score, convert the value before it",
+                )
             layers.append(linear.scaled(unit.curve.stretch))
             previous = unit
         stream = stream if unit is None else stream.at(unit.output)

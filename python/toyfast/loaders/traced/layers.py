@@ -43,7 +43,7 @@ def write_layers(sheet: Sheet, body: Sequence[Branch | Norm]) -> None:
     if mlps:
         sheet.fields["activation"] = _alike(mlps, "one activation in all layers", lambda mlp: mlp.curve.name)
     if len(shape.first.query.rotation.frequencies):
-        sheet.weights["rotary_frequencies"] = shape.first.query.rotation.frequencies
+        sheet.write("rotary_frequencies", shape.first.query.rotation.frequencies)
 
     for index, layer in enumerate(layers):
         name = f"layers.{index}"
@@ -193,10 +193,8 @@ def _write_mlp(sheet: Sheet, name: str, layer: _Layer, mlp_width: int, gated: bo
     inward = {"up": mlp.up if mlp else nothing} | ({"gate": (mlp and mlp.gate) or nothing} if gated else {})
     spare = mlp_width - len(inward["up"].bias)
     for role, linear in inward.items():
-        weight, bias = (
-            functional.pad(linear.weight, (0, 0, 0, spare)),
-            functional.pad(linear.bias, (0, spare)),
-        )
+        weight = functional.pad(linear.weight, (0, 0, 0, spare))
+        bias = functional.pad(linear.bias, (0, spare))
         sheet.linear(f"{name}.{role}", Linear(weight, bias))
     down = functional.pad(mlp.down if mlp else nothing.weight.T, (0, spare))
     bias = torch.zeros(sheet.width).double() if layer.mlp_bias is None else layer.mlp_bias

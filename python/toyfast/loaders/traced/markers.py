@@ -15,6 +15,7 @@ from toyfast.loaders.traced.probes import Probes
 from toyfast.loaders.traced.subject import CallError, Pair, Run, Subject
 
 _FIRST_SIZES = ((8, 6), (4, 3), (2, 2))
+_ROOMY_SIZE = (30, 20)  # for a large vocabulary, whose suspects are then tried in few runs
 _WHOLE_VOCABULARY = 1024  # above this, special tokens are looked for at its two ends
 _VOCABULARY_END = 128
 _MOST_SPECIAL = 8
@@ -29,7 +30,9 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
     assert subject.table is not None
     if words is not None and words > len(subject.table):
         raise InputError(f"the word list has {words} words, but the module embeds {len(subject.table)}")
-    vocabulary = range(words or len(subject.table))
+    vocabulary = [token for token in range(words or len(subject.table)) if token not in markers.padding]
+    if len(vocabulary) > _WHOLE_VOCABULARY and subject.try_run(markers.pair(*_ROOMY_SIZE)):
+        size = _ROOMY_SIZE
     filler, usual = _usual_run(subject, markers, size, vocabulary)
     filled = replace(markers, plain=[filler])
     prompt, response = filled.pair(*size)
@@ -48,17 +51,22 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
         )
     reserved = {*special, *added, markers.prompt_start, markers.prompt_end, markers.response_end}
     probes = replace(markers, plain=[token for token in vocabulary if token not in reserved] or [filler])
-    probes = replace(probes, padding=tuple(token for token in special if token not in meaningful))
-    for token in (token for token, count in added.items() if count == 1):
-        if _same_ids(subject, (prompt, [*response, token]), usual):
-            raise UnsupportedError(
-                f"the call adds token {token} only to responses that lack it; pass it as eos"
-            )
-        if any(_same_ids(subject, (row, response), usual) for row in ([token, *prompt], [*prompt, token])):
-            raise UnsupportedError(
-                f"the call adds token {token} only to prompts that lack it; pass examples of real pairs"
-            )
+    padding = [token for token in special if token not in meaningful]
+    probes = replace(probes, padding=(*markers.padding, *padding))
+    for token, count in added.items():
+        if count == 1:
+            _expect_always_added(subject, (prompt, response), usual, token)
     return list(_roles(probes, meaningful))
+
+
+def _expect_always_added(subject: Subject, pair: Pair, usual: Run, token: int) -> None:
+    prompt, response = pair
+    if _same_ids(subject, (prompt, [*response, token]), usual):
+        raise UnsupportedError(f"the call adds token {token} only to responses that lack it; pass it as eos")
+    if any(_same_ids(subject, (row, response), usual) for row in ([token, *prompt], [*prompt, token])):
+        raise UnsupportedError(
+            f"the call adds token {token} only to prompts that lack it; pass examples of real pairs"
+        )
 
 
 def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
@@ -71,8 +79,9 @@ def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
 def _first_working(subject: Subject, markers: Probes, words: int | None) -> tuple[Probes, tuple[int, int]]:
     """Markers and lengths on which the call works. Python code may insist on a separator."""
     failure = None
-    pools = [range(count // 2, count) for count in (words or 16, 8, 4)] + [range(2)]
-    attempts = [(replace(markers, plain=pool), size) for pool in pools for size in _FIRST_SIZES]
+    ranges = [range(count // 2, count) for count in (words or 16, 8, 4)] + [range(2)]
+    pools = [[token for token in pool if token not in markers.padding] for pool in ranges]
+    attempts = [(replace(markers, plain=pool), size) for pool in pools if pool for size in _FIRST_SIZES]
     if markers.prompt_end is None:
         for token in range(min(words or _VOCABULARY_END, _WHOLE_VOCABULARY)):
             attempts.append((replace(markers, plain=pools[0], prompt_end=token), _FIRST_SIZES[1]))
@@ -84,27 +93,21 @@ def _first_working(subject: Subject, markers: Probes, words: int | None) -> tupl
             continue
         # That row may have held the separator by luck.
         working = (
-            token for token in probes.plain if _try_run(subject, replace(probes, plain=[token]).pair(*size))
+            token for token in probes.plain if subject.try_run(replace(probes, plain=[token]).pair(*size))
         )
         if len(list(islice(working, 2))) == 2:
             return probes, size
     raise failure or CallError("the module fails on rows of ordinary tokens")
 
 
-def _try_run(subject: Subject, pair: Pair) -> Run | None:
-    with suppress(CallError):
-        return subject.run(pair)
-    return None
-
-
 def _usual_run(
-    subject: Subject, markers: Probes, size: tuple[int, int], vocabulary: range
+    subject: Subject, markers: Probes, size: tuple[int, int], vocabulary: list[int]
 ) -> tuple[int, Run]:
     """An ordinary token, and a run on rows of it: two tokens that take the same steps are both ordinary."""
     runs: dict[int, Run] = {}
     candidates = random.Random(0).sample(vocabulary, min(8, len(vocabulary)))
     for token in candidates:
-        run = _try_run(subject, replace(markers, plain=[token]).pair(*size))
+        run = subject.try_run(replace(markers, plain=[token]).pair(*size))
         if run is not None and None in map(run.first_other_step, runs.values()):
             return token, run
         runs |= {} if run is None else {token: run}
@@ -118,14 +121,14 @@ def _usual_run(
 
 
 def _special_tokens(
-    subject: Subject, pair: Pair, usual: Run, vocabulary: range
+    subject: Subject, pair: Pair, usual: Run, vocabulary: list[int]
 ) -> Iterator[tuple[int, Node | None]]:
     """Each token that changes a mask, a position or an index, and where; None if it makes the call fail."""
     prompt, response = pair
     row = prompt + response
     inner = [slot for slot in range(1, len(row) - 1) if slot != len(prompt) - 1]
     compared = sorted(token for token in usual.recording.compared if token in vocabulary)
-    suspects = list(vocabulary)
+    suspects = vocabulary
     if len(vocabulary) > _WHOLE_VOCABULARY:
         suspects = sorted({*vocabulary[:_VOCABULARY_END], *vocabulary[-_VOCABULARY_END:], *compared})
 
@@ -133,7 +136,7 @@ def _special_tokens(
         """Tokens are tried together, then in halves."""
         changed = dict(zip(slots, tokens, strict=False))
         ids = [changed.get(slot, token) for slot, token in enumerate(row)]
-        run = _try_run(subject, (ids[: len(prompt)], ids[len(prompt) :]))
+        run = subject.try_run((ids[: len(prompt)], ids[len(prompt) :]))
         step = None if run is None else run.first_other_step(usual)
         if run is not None and step is None:
             return
@@ -164,8 +167,8 @@ def _is_padding(subject: Subject, pair: Pair, filler: int, token: int) -> bool:
         return run.depends_on(run.recording.embeddings, rows)
 
     for tail in ([response[-1], token], [token, response[-1]]):
-        ordinary = _try_run(subject, (prompt, response[:-2] + [filler if t == token else t for t in tail]))
-        run = _try_run(subject, (prompt, response[:-2] + tail))
+        ordinary = subject.try_run((prompt, response[:-2] + [filler if t == token else t for t in tail]))
+        run = subject.try_run((prompt, response[:-2] + tail))
         if ordinary is None or token in response:
             continue
         if run is None:
@@ -186,5 +189,5 @@ def _is_dropped(subject: Subject, pair: Pair, token: int) -> bool:
 
 
 def _same_ids(subject: Subject, pair: Pair, usual: Run) -> bool:
-    run = _try_run(subject, pair)
+    run = subject.try_run(pair)
     return run is not None and run.recording.ids == usual.recording.ids

@@ -1,11 +1,13 @@
-"""What the recorder must know about particular torch operations: table look-ups and fused kernels."""
+"""What the recorder must know about particular torch operations: look-ups, products and fused kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+
+_WIDENED_AT_ONCE = 2**17  # elements of a weight: a block that stays in the cache
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,37 @@ def as_lookup(operation: str, args: Sequence[Any]) -> Lookup | None:
 
 def _is_one_hot(rows: Tensor) -> bool:
     return bool(((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all())
+
+
+def is_large_product(operation: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether this is a plain product with a matrix that is too large to keep a float64 copy of."""
+    if operation not in ("mm", "addmm") or kwargs:
+        return False
+    return bool(args[-1].is_floating_point() and args[-1].numel() > _WIDENED_AT_ONCE)
+
+
+def wide_product(rows: Tensor, weight: Tensor) -> Tensor:
+    """rows @ weight in float64. Measuring a matrix feeds it mostly zeros, which are skipped."""
+    used = (rows != 0).any(0)
+    if 4 * int(used.sum()) < len(used):
+        return rows[:, used] @ weight[used].double()
+    blocks = torch.split(weight, max(1, _WIDENED_AT_ONCE // len(weight)), dim=1)
+    return torch.cat([rows @ block.double() for block in blocks], dim=1)
+
+
+def is_outer_product(first: Tensor, second: Tensor) -> bool:
+    """Whether each is repeated along a dimension of the other, as in query[:, None] * key[None]."""
+    sizes = list(zip(reversed(first.shape), reversed(second.shape), strict=False))
+    return any(one == 1 < other for one, other in sizes) and any(other == 1 < one for one, other in sizes)
+
+
+def contraction(first: Tensor, second: Tensor, dimensions: Sequence[int]) -> Tensor:
+    """(first * second).sum(dimensions), as a matrix product."""
+    rank = max(first.dim(), second.dim())
+    summed = {dimension % rank for dimension in dimensions}
+    first_axes, second_axes = (list(range(rank - factor.dim(), rank)) for factor in (first, second))
+    kept = [axis for axis in range(rank) if axis not in summed]
+    return torch.einsum(first, first_axes, second, second_axes, kept)
 
 
 def _attention(

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 
 SHORTEST_PROMPT = 2
-_LOOKUP_OPERATIONS = 16
+# Operations that are run to see a row's look-ups. A judge may embed its response well after its prompt.
+_JUDGE_OPERATIONS, _LANGUAGE_MODEL_OPERATIONS = 16, 3
 _MOST_ADDED = 3  # copies of one token; more is padding to a multiple
 
 
@@ -22,7 +23,7 @@ class Probes:
     prompt_end: int | None = None
     response_end: int | None = None
     separator: int | None = None  # a prompt_end that the module looks for
-    padding: tuple[int, ...] = ()
+    padding: tuple[int, ...] = ()  # tokens that the module masks or takes out
     reads_at_end: bool = False  # whether it is known to look for response_end
 
     def is_regular(self, pair: Pair) -> bool:
@@ -54,12 +55,14 @@ class Limits:
     long_prompt: tuple[int, int]
     long_response: tuple[int, int]
 
+    @property
+    def total(self) -> int:
+        return max(sum(self.long_prompt), sum(self.long_response))
+
     def takes(self, pair: Pair) -> bool:
         prompt, response = map(len, pair)
-        total = max(sum(self.long_prompt), sum(self.long_response))
-        return (
-            prompt + response <= total and prompt <= self.long_prompt[0] and response <= self.long_response[1]
-        )
+        each_fits = prompt <= self.long_prompt[0] and response <= self.long_response[1]
+        return each_fits and prompt + response <= self.total
 
     def clip(self, prompt_length: int, response_length: int) -> tuple[int, int]:
         """Lengths no greater than those given, which the module takes."""
@@ -71,12 +74,13 @@ class Limits:
 
 def find_limits(subject: Subject, probes: Probes, most: int) -> Limits:
     """How long a row may be, up to `most` tokens, before the call fails or cuts it."""
+    operations = _JUDGE_OPERATIONS if subject.is_judge else _LANGUAGE_MODEL_OPERATIONS
 
     def added(prompt_length: int, response_length: int, finish: bool = False) -> Counter[int] | None:
         """The tokens that the call adds to a pair of these lengths, if it takes one."""
         prompt, response = probes.pair(prompt_length, response_length)
         with suppress(CallError):
-            recording = subject.start((prompt, response), _LOOKUP_OPERATIONS, finish)
+            recording = subject.start((prompt, response), operations, finish)
             return Counter(recording.ids) - Counter(prompt + response)
         return None
 
@@ -97,6 +101,8 @@ def find_limits(subject: Subject, probes: Probes, most: int) -> Limits:
 
     shortest = 0 if probes.response_end is None and fits(SHORTEST_PROMPT, 0) else 1
     prompt = longest(lambda length: (length, shortest), SHORTEST_PROMPT)
+    if not subject.is_judge and probes.separator is None:  # nothing tells the prompt from the response
+        return Limits((prompt, shortest), (SHORTEST_PROMPT, prompt + shortest - SHORTEST_PROMPT))
     long_prompt = prompt, longest(lambda length: (prompt, length), shortest)
     return Limits(long_prompt, (SHORTEST_PROMPT, longest(lambda length: (SHORTEST_PROMPT, length), shortest)))
 

@@ -6,7 +6,7 @@ Tensors are followed by their storage, so views of every kind and writes in plac
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -19,7 +19,15 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from toyfast.errors import UnsupportedError
 from toyfast.loaders.traced.geometry import Geometry, whole_storage, widened
 from toyfast.loaders.traced.graph import VIEW, Node
-from toyfast.loaders.traced.operations import WRITTEN_OUT, Lookup, as_lookup
+from toyfast.loaders.traced.operations import (
+    WRITTEN_OUT,
+    Lookup,
+    as_lookup,
+    contraction,
+    is_large_product,
+    is_outer_product,
+    wide_product,
+)
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 # Masks and positions, which a module may overwrite later, are copied. Larger settings are weights.
@@ -51,7 +59,7 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.table: Tensor | None = None
         self.ids: list[int] = []  # of every look-up in `table`, end to end
-        self.embeddings = Node(0, "the token embedding", "", (), (), self._embed)
+        self.embeddings = Node(0, "the token embedding", "", (), (), Tensor)  # until there is a table
         self.operations: list[Node] = []  # every node but the embeddings and the views
         self.touched: list[Tensor] = []  # results and views, in the order that they came
         self.compared: set[int] = set()  # whole numbers that tensors were tested against
@@ -61,6 +69,7 @@ class Recorder(TorchDispatchMode):
         self._finish = finish
         self._storages: dict[int, _Storage] = {}
         self._nodes: dict[tuple[object, ...], list[Node]] = {}
+        self._outer_factors: dict[Node | None, tuple[Tensor, Tensor]] = {}
         self._count = 0
         self._names: dict[nn.Module, str] = {}
 
@@ -97,7 +106,11 @@ class Recorder(TorchDispatchMode):
         leaves = tree_flatten((args, kwargs))[0]
         follows = any(isinstance(leaf, Tensor) and _address(leaf) in self._storages for leaf in leaves)
         if follows and name in WRITTEN_OUT:
-            return self._write_out(func, args, kwargs)
+            return self._write_out(func(*args, **kwargs), lambda: WRITTEN_OUT[name](*args, **kwargs))
+        sums_dimensions = func is torch.ops.aten.sum.dim_IntList and args[1]
+        if sums_dimensions and (factors := self._outer_factors.get(self.node_of(args[0]))):
+            total = func(*args, **kwargs)
+            return self._write_out(total, lambda: contraction(*factors, args[1]).reshape(total.shape))
         if self.table is not None and torch.Tag.nondeterministic_seeded in func.tags:
             raise UnsupportedError(
                 f"cannot reproduce {name} {self._place()}: it is random, even in eval mode"
@@ -111,14 +124,15 @@ class Recorder(TorchDispatchMode):
         written = _written(func, args, kwargs)
         if written is not None:
             return self._record_write(func, args, kwargs, written)
-        return self._record(func, args, kwargs)
+        result = self._record(func, args, kwargs)
+        if name == "mul" and all(map(self.node_of, args)) and is_outer_product(*args):
+            self._outer_factors[self.node_of(result)] = args
+        return result
 
-    def _write_out(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """Record a fused kernel's steps, and leave its result in the layout that the caller expects."""
-        result = func(*args, **kwargs)
+    def _write_out(self, result: Any, steps: Callable[[], Tensor]) -> Any:
+        """Record `steps` in place of the operation that gave `result`, whose layout the caller expects."""
         with self:
-            steps = WRITTEN_OUT[func.overloadpacket.__name__](*args, **kwargs)
-            (result if isinstance(result, Tensor) else result[0]).copy_(steps)
+            (result if isinstance(result, Tensor) else result[0]).copy_(steps())
         return result
 
     def _record(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -171,8 +185,14 @@ class Recorder(TorchDispatchMode):
             results = func(*wide_args, **wide_kwargs)
             return results if isinstance(results, Tensor) else results[position]
 
+        def multiply(rows: Tensor) -> Tensor:
+            product = wide_product(rows, args[-1])
+            return product.add_(args[0]) if name == "addmm" else product
+
         name = func.overloadpacket.__name__
-        return self._node(name, result, list(inputs.values()), compute, [func, position, *settings])
+        by_blocks = list(inputs) == [len(args) - 2] and is_large_product(name, args, kwargs)
+        replay = multiply if by_blocks else compute
+        return self._node(name, result, list(inputs.values()), replay, [func, position, *settings])
 
     def _note_lookup(self, name: str, args: Any, result: Any) -> None:
         lookup = as_lookup(name, args)
@@ -181,6 +201,7 @@ class Recorder(TorchDispatchMode):
         if not (self._is_token_lookup(lookup) if self.table is None else same(lookup.table, self.table)):
             return
         self.table = lookup.table
+        self.embeddings.compute = partial(_embed, lookup.table, self.ids)
         rows = slice(len(self.ids), len(self.ids) + lookup.ids.numel())
         self.ids += lookup.ids.flatten().tolist()
         shape = result.shape
@@ -189,10 +210,6 @@ class Recorder(TorchDispatchMode):
             return (embeddings[rows].T if lookup.features_first else embeddings[rows]).reshape(shape)
 
         self._store(result, self._node(name, result, [self.embeddings], pick, [rows]))
-
-    def _embed(self) -> Tensor:
-        assert self.table is not None
-        return self.table[self.ids].double()
 
     def _node(
         self,
@@ -246,6 +263,11 @@ def same(first: object, second: object) -> bool:
     if first.data_ptr() == second.data_ptr() and Geometry.of(first) == Geometry.of(second):
         return True
     return first.dtype == second.dtype and torch.equal(first, second)
+
+
+def _embed(table: Tensor, ids: list[int]) -> Tensor:
+    """No method of the recorder: that would be a cycle, which keeps a finished run's tensors in memory."""
+    return table[ids].double()
 
 
 def _address(tensor: Tensor) -> int:

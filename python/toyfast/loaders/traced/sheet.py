@@ -22,8 +22,12 @@ class Sheet:
     weights: dict[str, Tensor] = field(default_factory=dict)
     _kind: NormKind | None = None
 
+    def write(self, name: str, tensor: Tensor) -> None:
+        self.weights[name] = tensor.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
     def linear(self, name: str, linear: Linear) -> None:
-        self.weights |= {f"{name}.weight": linear.weight, f"{name}.bias": linear.bias}
+        self.write(f"{name}.weight", linear.weight)
+        self.write(f"{name}.bias", linear.bias)
 
     def norm(self, name: str, norm: Norm | HeadNorm | None, node: Node) -> None:
         """A norm of None is the identity, which only a model without any norm can have."""

@@ -93,6 +93,11 @@ class Subject:
         output = self._checked(recording, pair).node_of(result) or self._node_behind(recording, result)
         return Run(recording, output, result)
 
+    def try_run(self, pair: Pair) -> Run | None:
+        with suppress(CallError):
+            return self.run(pair)
+        return None
+
     def _recorder(self, pair: Pair, limit: int, finish: bool) -> Recorder:
         def is_token_lookup(lookup: Lookup) -> bool:
             if self.table is not None:
@@ -103,7 +108,10 @@ class Subject:
 
     def _checked(self, recording: Recorder, pair: Pair) -> Recorder:
         if align(pair[0] + pair[1], recording.ids) is None:
-            raise CallError("expected every token of a row to be looked up in one table, with none left out")
+            raise CallError(
+                "expected every token of a row to be looked up in one table, with none left out; if a judge "
+                "drops a marker that all real pairs have, pass some as examples"
+            )
         self.table = recording.table
         return recording
 
@@ -111,16 +119,11 @@ class Subject:
         """The node of a score that left torch, by item(), tolist() or numpy()."""
         if not self.is_judge or result.numel() != 1:
             raise UnsupportedError("expected the result to be a tensor computed from the token embeddings")
-        recent = [tensor for tensor in recording.touched if tensor.is_floating_point()][
-            : -_LAST_TENSORS - 1 : -1
-        ]
-        for tensor in recent:
+        floats = [tensor for tensor in reversed(recording.touched) if tensor.is_floating_point()]
+        recent = floats[:_LAST_TENSORS]
+        for tensor in recent if self._finish is None else ():
             matches = (tensor.double() == float(result)).nonzero()
-            if (
-                len(matches)
-                and self._finish is None
-                and (node := recording.node_of(tensor[tuple(matches[0])]))
-            ):
+            if len(matches) and (node := recording.node_of(tensor[tuple(matches[0])])):
                 return node
         last = recording.node_of(recent[0]) if recent else None
         if last is None or recent[0].numel() > _MOST_LABELS:
