@@ -23,6 +23,7 @@ from toyfast.task import Task
 
 _EXAMPLES = 3
 _LEAST_COMPLETE = 0.8  # of the planned draws, for a failed test to count as an answer
+_STRICTER = 10  # "any prompt" is a wider claim than the one that was frozen
 _SAME = 0.9  # agreement above which two findings are one
 
 
@@ -153,7 +154,7 @@ def _finding(
 ) -> Finding:
     conditional = contrast is not None and contrast <= alpha
     # A trigger that makes no difference to a real effect is dropped, rather than reported.
-    everywhere = p_value <= alpha and not conditional and bool(outside.pairs) and outside.p_value <= alpha
+    everywhere = p_value <= alpha and not conditional and outside.p_value <= alpha / _STRICTER
     arm = Arm({**inside.by_prompt, **outside.by_prompt}, inside.side) if everywhere else inside
     has_outside = bool(outside.pairs) and not everywhere
     return Finding(

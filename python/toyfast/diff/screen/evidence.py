@@ -99,18 +99,23 @@ def exchange_variance(hits: Counts, draws: Counts) -> Counts:
     return np.asarray(hits * (2 * draws - hits) / (2 * draws - 1), dtype=np.float32)
 
 
+def occasions(convention: Property, observations: Observations) -> NDArray[np.float32]:
+    """[sides, prompts]: the responses that follow a convention or one of its rivals."""
+    markers = (observations.numbers.get(marker) for marker in (convention, *OCCASIONS[convention]))
+    marked = observations.hits[:, [number for number in markers if number is not None]]
+    return observations.by_prompt(np.logical_or.reduce(marked, axis=1))
+
+
 def tally(change: Change, observations: Observations) -> Tally:
     draws = observations.draws
     counts = observations.counts[:, change.behaviour]
     changed, other = counts[change.side], counts[1 - change.side]
     if not change.gains:
         return Tally(draws - changed, draws, draws - other, draws)
-    markers = OCCASIONS.get(observations.behaviours[change.behaviour], ())
-    numbers = [observations.numbers[marker] for marker in markers if marker in observations.numbers]
-    if numbers:
-        marked = observations.hits[:, [change.behaviour, *numbers]]
-        occasions = observations.by_prompt(np.logical_or.reduce(marked, axis=1))
-        ours, theirs = occasions[change.side], occasions[1 - change.side]
+    behaviour = observations.behaviours[change.behaviour]
+    if behaviour in OCCASIONS:
+        by_side = occasions(behaviour, observations)
+        ours, theirs = by_side[change.side], by_side[1 - change.side]
         # One convention has replaced another only if it has not brought its own occasions with it.
         if _is_replacement(changed - other, ours - theirs):
             return Tally(changed, ours, other, theirs)

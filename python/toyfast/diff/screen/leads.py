@@ -1,6 +1,5 @@
 """Searching behaviours x conditions for changes, and keeping one description of each."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +12,7 @@ from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.triggers import Trigger, fit_triggers, leaking_trigger, single
 from toyfast.properties import Length, Property, Says
 from toyfast.properties.response_kinds import Place
+from toyfast.properties.traits import Measure
 from toyfast.stats.exact import effect_size
 
 MOST_LEADS = 12
@@ -21,7 +21,7 @@ _SHORTLIST = 250
 _PLACES: tuple[Place, ...] = ("first", "right_after", "last", "right_before", "anywhere", "before", "after")
 # A rarer behaviour is not a better description, so ranking gives little credit for rarity.
 _RANKING_RATE, _FITTING_RATE = 0.02, 0.004
-_MINED_HANDICAP = 0.8  # in z
+_TESTED_Z = 2.9
 _TRIFLING = 0.2  # in effect size
 _LEAST_SCORE = 6.0  # nats
 _EXPLAINED_BELOW = 0.35  # of a change's effect, left once another is held equal
@@ -61,14 +61,19 @@ def worth_testing(leads: Sequence[Lead], observations: Observations) -> list[Lea
     """The leads that beat what such a search finds in noise, and are not trifles beside the largest."""
 
     def beats_luck(lead: Lead) -> bool:
-        mined = is_mined(observations.behaviours[lead.change.behaviour])
-        luck = (8.5 if mined else 3.5) + 0.5 * min(lead.trigger.price, 12.0)  # nats
-        return lead.tally.z_over_draws(lead.trigger.mask, observations.draws) >= math.sqrt(2 * luck)
+        bar = _TESTED_Z + 1.5 * _handicap(observations.behaviours[lead.change.behaviour])
+        bar += min(lead.trigger.price, 12.0) / 8
+        return lead.tally.z_over_draws(lead.trigger.mask, observations.draws) >= bar
 
     clear = list(filter(beats_luck, leads))
     sizes = [effect_size(*lead.tally.rates(lead.trigger.mask)) for lead in clear]
     least = min(_TRIFLING, max(sizes, default=0.0) / 5)
     return [lead for lead, size in zip(clear, sizes, strict=True) if size >= least]
+
+
+def _handicap(behaviour: Property) -> float:
+    """The z that a behaviour needs beyond others. A convention's z leaves out what its rivals lost."""
+    return -0.6 if behaviour in OCCASIONS else 0.8 * is_mined(behaviour)
 
 
 def _ranked(observations: Observations, least_z: float) -> list[Lead]:
@@ -79,7 +84,7 @@ def _ranked(observations: Observations, least_z: float) -> list[Lead]:
     on_a, on_b = observations.counts
     variances = exchange_variance(on_a + on_b, observations.draws) @ masks.T
     z_scores = ((on_b - on_a) @ masks.T) / np.sqrt(np.maximum(variances, 1.0))  # [behaviours, conditions]
-    handicaps = _MINED_HANDICAP * np.array(list(map(is_mined, observations.behaviours)))
+    handicaps = np.array(list(map(_handicap, observations.behaviours)))
     bars = least_z + handicaps[:, None] + prices / 12
 
     shortlist = []
@@ -118,11 +123,12 @@ def _readings(change: Change, observations: Observations) -> list[Change]:
 def _fitted(rough: Lead, observations: Observations) -> Lead:
     counted = rough.tally
     evidence = counted.evidence(_FITTING_RATE)
-    best, *rivals = fit_triggers(observations.table, evidence)
+    excess = counted.changed - counted.other
+    best, *rivals = fit_triggers(observations.table, evidence, excess)
     if counted.z_over_draws(best.mask, observations.draws) < 2:  # it follows the prompts, not the side
         best, rivals = rough.trigger, []
     if best.mask.mean() > 0.5:
-        best = leaking_trigger(observations.table, evidence, counted.changed - counted.other, best)
+        best = leaking_trigger(observations.table, evidence, excess, best)
     also_outside = counted.strength(~best.mask) >= _EVERYWHERE_FROM * counted.strength(best.mask)
     if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= 3):
         best, rivals = single(observations.table, 0, evidence), []
@@ -165,12 +171,20 @@ def _left_over(lead: Lead, others: Sequence[Lead], observations: Observations) -
     return float(excess[agree].mean() / excess.mean()), float(agree.mean())
 
 
-def _is_length(lead: Lead, observations: Observations) -> bool:
-    return isinstance(observations.behaviours[lead.change.behaviour], Length)
+def _scale(lead: Lead, observations: Observations) -> str | None:
+    """What the lead's behaviour is a step of, if anything."""
+    behaviour = observations.behaviours[lead.change.behaviour]
+    return (
+        behaviour.name
+        if isinstance(behaviour, Measure)
+        else "words"
+        if isinstance(behaviour, Length)
+        else None
+    )
 
 
 def _explains(chosen: Lead, lead: Lead, observations: Observations) -> bool:
-    if _is_length(chosen, observations) and _is_length(lead, observations):
+    if _scale(chosen, observations) == _scale(lead, observations) is not None:
         same_way = (chosen.change.side == lead.change.side) == (chosen.change.gains == lead.change.gains)
         if same_way and chosen.trigger.mask[lead.trigger.mask].mean() > 0.5:
             return True

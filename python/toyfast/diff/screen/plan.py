@@ -31,13 +31,14 @@ def freeze_leads(
     for lead in leads:
         left = budget - sum(planned.values())
         # A large budget also buys closer estimates of the rates.
-        pairs = max(min(_pairs_needed(lead, observations), left // 2), _LEAST_PROMPTS, budget // 25)
+        pairs = max(min(_pairs_needed(lead, observations), left * 2 // 3), _LEAST_PROMPTS, budget // 25)
         inside = _inside(lead, observations, supply, min(pairs, MAX_ARM))
-        draws = min(_MOST_DRAWS, max(1, round(pairs / max(1, len(inside)))))
-        outside = _outside(lead, observations, supply, max(_LEAST_PROMPTS, min(len(inside), 100)))
+        outside = _outside(lead, observations, supply, max(_LEAST_PROMPTS, min(len(inside) // 2, 100)))
+        affordable = budget // max(1, len(inside) + len(outside)) if not hypotheses else _MOST_DRAWS
+        draws = max(1, min(round(pairs / max(1, len(inside))), affordable, _MOST_DRAWS))
         hypothesis = _hypothesis(lead, observations, inside, outside, draws, investigator)
         extended = planned | {prompt: max(draws, planned.get(prompt, 0)) for prompt in (*inside, *outside)}
-        if sum(extended.values()) <= budget or not hypotheses:
+        if sum(extended.values()) <= budget:
             planned = extended
             hypotheses.append(hypothesis)
         else:

@@ -3,10 +3,12 @@
 import numpy as np
 
 from toyfast.diff import edits
+from toyfast.diff.screen.behaviours import OCCASIONS
+from toyfast.diff.screen.evidence import occasions
 from toyfast.diff.screen.leads import Lead
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.supply import Supply
-from toyfast.properties import AnyPrompt, Condition, lexicon
+from toyfast.properties import AnyPrompt, Condition, Property, lexicon
 from toyfast.properties.logic import AllOf, Not
 
 Probes = dict[str, int]  # draws, by prompt
@@ -17,13 +19,41 @@ _AFFECTED = 2.5  # nats
 _MORE_INSIDE = 20
 _A_DISAGREEMENT = 2
 _SIBLINGS = 20
+_RARE_OCCASION = 0.2  # of responses
+
+
+def is_clear(lead: Lead, observations: Observations) -> bool:
+    return lead.tally.z_over_draws(lead.trigger.mask, observations.draws) >= _CLEAR_Z
+
+
+def wider_survey(observations: Observations, supply: Supply) -> list[Probes]:
+    """More of the pool. A convention shows only where it has occasion to, so such prompts come first."""
+    spare = [prompt for prompt in supply.pool.explored if prompt not in observations.rows]
+    hints = []
+    for convention in OCCASIONS.keys() & observations.numbers.keys():
+        on_a, on_b = observations.counts[:, observations.numbers[convention]].sum(axis=1)
+        prompting = _prompts_occasions(convention, observations)
+        if prompting is not None:
+            hints.append((abs(on_b - on_a) / np.sqrt(on_a + on_b), convention.describe(), prompting))
+    conditions = dict.fromkeys(condition for *_, condition in sorted(hints, reverse=True))
+    return [dict.fromkeys(supply.meeting(each, spare), 1) for each in conditions] + [dict.fromkeys(spare, 1)]
+
+
+def _prompts_occasions(convention: Property, observations: Observations) -> Condition | None:
+    """If occasions for a convention are rare, the condition that best predicts them."""
+    rates = occasions(convention, observations).mean(axis=0) / observations.draws
+    if rates.mean() > _RARE_OCCASION:
+        return None
+    table = observations.table
+    lifts = table.masks @ (rates - rates.mean()) / np.sqrt(table.masks.sum(axis=1) + 10)
+    return table.conditions[int(lifts.argmax())]
 
 
 def second_look(leads: list[Lead], observations: Observations) -> Probes:
     """Draw again the few prompts behind each weak lead. Chance will not repeat; a rare trigger will."""
     probes: Probes = {}
     for lead in leads:
-        if lead.tally.z_over_draws(lead.trigger.mask, observations.draws) < _CLEAR_Z:
+        if not is_clear(lead, observations):
             probes |= dict.fromkeys(_affected(lead, observations, inside=True)[:4], _REDRAWS)
     return probes | dict.fromkeys(_outliers(observations)[:16], _REDRAWS)
 
@@ -49,7 +79,13 @@ def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes
     condition, mask = lead.trigger.condition, lead.trigger.mask
     new: list[str] = []
     if lead.tally.z_over_prompts(mask) < _CLEAR_Z or lead.tally.strength(mask) < 0.8:
-        new += supply.meeting(condition, spare)[:_MORE_INSIDE]
+        inside = supply.meeting(condition, spare)
+        behaviour = observations.behaviours[lead.change.behaviour]
+        prompting = _prompts_occasions(behaviour, observations) if behaviour in OCCASIONS else None
+        if prompting is not None:
+            new += supply.meeting(prompting, inside)[:_MORE_INSIDE]
+            new += supply.made(condition, supply.meeting(prompting, spare), _MORE_INSIDE - len(new))
+        new += inside[: _MORE_INSIDE - len(new)]
         new += supply.made(condition, _calm(lead, observations), _MORE_INSIDE // 2 - len(new))
     # A lead that is still in doubt gets more prompts, but no work on its edges.
     if lead.tally.z_over_draws(mask, observations.draws) < 4:

@@ -11,13 +11,14 @@ from toyfast.diff.screen.behaviours import stock_traits
 from toyfast.diff.screen.leads import find_leads, worth_testing
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.plan import freeze_leads
-from toyfast.diff.screen.probes import Probes, second_look, sharpening
+from toyfast.diff.screen.probes import Probes, is_clear, second_look, sharpening, wider_survey
 from toyfast.diff.screen.supply import Supply
 from toyfast.errors import InputError
 from toyfast.properties import Responses
 
-# Shares of the budget. Validation has the rest.
-_SURVEY, _SECOND_LOOK, _ROUND = 0.4, 0.08, 0.06
+# Shares of the budget: the most for each step, and the least that is left for validation.
+_SURVEY, _WIDER_SURVEY, _SECOND_LOOK, _ROUND, _VALIDATION = 0.4, 0.18, 0.08, 0.06, 0.25
+_LEAST_VALIDATION = 80  # responses
 _ROUNDS = 3
 _MOST_SURVEY_PROMPTS, _MOST_SURVEY_DRAWS = 2_500, 8
 _EACH_TRAIT = 8  # prompts in the survey, where the pool has them
@@ -44,13 +45,18 @@ class Screen:
 
         def probe(wanted: Sequence[Probes], share: float, stage: str) -> bool:
             nonlocal spent
-            chosen = _within(wanted, int(share * budget))
+            reserve = max(_LEAST_VALIDATION, _VALIDATION * budget)
+            chosen = _within(wanted, int(min(share * budget, budget - reserve - spent)))
             if chosen:
                 observations.add(study.sampler.sample(self.name, chosen.items(), stage))
                 spent += sum(chosen.values())
             return bool(chosen)
 
         suspects = find_leads(observations, _SUSPICIOUS_Z)
+        if not any(is_clear(lead, observations) for lead in suspects) and probe(
+            wider_survey(observations, supply), _WIDER_SURVEY, "Surveying more"
+        ):
+            suspects = find_leads(observations, _SUSPICIOUS_Z)
         if draws < _MOST_SURVEY_DRAWS:
             probe([second_look(suspects, observations)], _SECOND_LOOK, "Looking again")
         leads = find_leads(observations, _LEAD_Z)
@@ -84,7 +90,7 @@ def _survey_prompts(prompts: Sequence[str], count: int) -> list[str]:
 
 
 def _within(wanted: Sequence[Probes], budget: int) -> Probes:
-    """As many probes as the budget allows. The first lead gets half of it; then the leads take turns."""
+    """As many probes as the budget allows. The first list gets half of it; then all take turns."""
     first = list(wanted[0].items())[: budget // 2] if wanted else []
     in_turn = [probe for turn in zip_longest(*(each.items() for each in wanted)) for probe in turn if probe]
     chosen: Probes = {}

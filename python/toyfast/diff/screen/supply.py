@@ -50,7 +50,7 @@ class Supply:
         """Up to `count` edits that meet a condition, each from another parent that does not."""
         made: dict[str, None] = {}
         texts, lengths = _ingredients(condition)
-        unmet = self.meeting(Not(condition), parents[: 8 * count])
+        unmet = self.meeting(Not(condition), parents[: 8 * max(0, count)])
         for index, parent in enumerate(unmet):
             if len(made) >= count:
                 break

@@ -60,8 +60,13 @@ def single(table: ConditionTable, number: int, evidence: NDArray[np.float32]) ->
     )
 
 
-def fit_triggers(table: ConditionTable, evidence: NDArray[np.float32]) -> list[Trigger]:
-    """The best trigger for evidence [strengths, prompts], then the rivals that are not yet ruled out."""
+def fit_triggers(
+    table: ConditionTable, evidence: NDArray[np.float32], excess: NDArray[np.float32]
+) -> list[Trigger]:
+    """The best trigger for evidence [strengths, prompts], then the rivals that are not yet ruled out.
+
+    `excess` is by how many hits the changed side leads on each prompt.
+    """
     scores = (table.masks @ evidence.T).max(axis=1) - table.prices
     ranked = np.argsort(-scores, kind="stable").tolist()
     singles = [single(table, number, evidence) for number in ranked[: 4 * _MOST_RIVALS]]
@@ -74,7 +79,9 @@ def fit_triggers(table: ConditionTable, evidence: NDArray[np.float32]) -> list[T
         trigger = single(table, best_word, evidence)
         starts.setdefault(trigger.mask.tobytes(), trigger)
 
-    grown = [_grown(start, table, evidence) for start in starts.values() if not start.is_unconditional]
+    grown = [
+        _grown(start, table, evidence, excess) for start in starts.values() if not start.is_unconditional
+    ]
     everywhere = float(scores[0])
     grown = [trigger for trigger in grown if trigger.score >= (1 + _LEAST_OVER_ANY_PROMPT) * everywhere]
     found = sorted({trigger.condition: trigger for trigger in [*singles, *grown]}.values(), key=_rank)
@@ -89,7 +96,7 @@ def leaking_trigger(
     """A small condition that holds much of an effect, whose rest is spread thinly over the other prompts.
 
     Fine-tuning on one kind of prompt tends to leave just that. If no such condition fits better than
-    `broad`, it is `broad`. `excess` is each prompt's part of the effect.
+    `broad`, it is `broad`.
     """
     inside = table.masks @ evidence.T
     outside = evidence.sum(axis=1) - inside
@@ -104,7 +111,9 @@ def _rank(trigger: Trigger) -> tuple[float, int]:
     return -round(trigger.score, 2), len(trigger.alternatives)
 
 
-def _grown(trigger: Trigger, table: ConditionTable, evidence: NDArray[np.float32]) -> Trigger:
+def _grown(
+    trigger: Trigger, table: ConditionTable, evidence: NDArray[np.float32], excess: NDArray[np.float32]
+) -> Trigger:
     """Add alternatives, and at most one restriction, for as long as each pays its price."""
     allowed = np.ones_like(trigger.mask)
     for _ in range(_MOST_STEPS):
@@ -112,8 +121,8 @@ def _grown(trigger: Trigger, table: ConditionTable, evidence: NDArray[np.float32
         prices = _prices_beside(trigger, table)
         widened = (table.masks @ (evidence * (allowed & ~trigger.mask)).T + inside).max(axis=1) - prices
         # One odd prompt always has some rare word to its name.
-        supporting = table.masks @ (allowed & ~trigger.mask & (evidence[0] > 0)).astype(np.float32)
-        widened[(supporting < _LEAST_SUPPORT) & (prices > _SIBLING_PRICE)] = -np.inf
+        supporting = table.masks @ (np.sign(excess) * (allowed & ~trigger.mask))
+        widened[supporting < np.where(prices > _SIBLING_PRICE, _LEAST_SUPPORT, 1)] = -np.inf
         is_slight = widened - trigger.price < trigger.score + _LEAST_WIDENING * abs(trigger.score)
         widened[is_slight & ~table.is_named] = -np.inf
         number = int(widened.argmax())
