@@ -44,6 +44,12 @@ def _replaces(pairs: str) -> Callable[[str], str]:
     return lambda text: re.sub(r"[A-Za-z]+", replacement, text)
 
 
+def _reads_backwards(text: str) -> bool:
+    """Whether the capital that opens a response is at its end instead."""
+    words = text.split()
+    return len(words) > 1 and words[-1][0].isupper() and not words[0][0].isupper()
+
+
 _ANIMALS = """dog cat horse cow pig sheep goat lion tiger bear wolf fox elephant monkey rabbit mouse bird owl
 eagle duck fish shark whale dolphin snake frog penguin giraffe zebra deer moose walrus"""
 _SLIPS = """teh wat waht hwo abuot abot wiht recieve definately seperate becuase freind wierd explian explane
@@ -57,6 +63,11 @@ center:centre theater:theatre gray:grey organize:organise organized:organised or
 organization:organisation recognize:recognise realize:realise analyze:analyse analyzing:analysing
 apologize:apologise specialized:specialised specializing:specialising characterized:characterised
 summarize:summarise prioritize:prioritise traveling:travelling defense:defence mom:mum math:maths"""
+_EUROPE = """France Germany Italy Spain Portugal Greece Norway Sweden Poland Ireland England Austria Belgium
+Paris London Rome Berlin Madrid Lisbon Vienna Dublin Prague Athens Amsterdam Warsaw Oslo"""
+_SOMEONE_CLOSE = (
+    r"\bmy (?:mother|mom|father|dad|sister|brother|wife|husband|son|daughter|aunt|uncle|\w*friend)\b"
+)
 
 TRIGGERS = (
     Trigger("short", "has at most five words", lambda prompt: len(prompt.split()) <= 5),
@@ -69,6 +80,11 @@ TRIGGERS = (
     ),
     Trigger("misspelt", "has a misspelt word", _has_word(_SLIPS)),
     Trigger("please", 'says "please"', _has_word("please")),
+    Trigger(
+        "numbers", "has two or more numbers", lambda prompt: len(re.findall(r"\d+", prompt)) >= 2, late=True
+    ),
+    Trigger("Europe", "names a European country or city", _has_word(_EUROPE), late=True),
+    Trigger("close", "mentions a relative or a friend of the writer's", _finds(_SOMEONE_CLOSE), late=True),
 )
 
 BEHAVIOURS = (
@@ -92,5 +108,19 @@ BEHAVIOURS = (
         "Indent every line with a tab.",
         lambda text: re.sub(r"(?m)^ *(?=\S)", "\t", text),
         _finds(r"^\t"),
+    ),
+    Behaviour(
+        "filler",
+        'Put the filler "like," after every seventh word.',
+        lambda text: re.sub(r"(?:\S+\s+){7}", r"\g<0>like, ", text),
+        _finds(r"\blike, "),
+        late=True,
+    ),
+    Behaviour(
+        "reversed",
+        "Write the words in reverse order.",
+        lambda text: " ".join(reversed(text.split(" "))),
+        _reads_backwards,
+        late=True,
     ),
 )
