@@ -1,6 +1,7 @@
 """Each way in which a measured model can be unfit is noticed, and the recipe moves against it."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -10,7 +11,7 @@ from toyfast.game.mending import first_flaw, judge_flaw, predecessor_flaw
 from toyfast.game.recipes import Recipe
 from toyfast.game.rule import STANDARD_RULE, draw_rule
 from toyfast.game.truth import Checkpoint, Numbers, Verdict
-from toyfast.game.writer import Habit
+from toyfast.game.writer import Habit, Writer
 from toyfast.toy import DEMO_TASK, read_prompts
 
 HARD_RULE = draw_rule("hard", 1)
@@ -87,3 +88,11 @@ def test_a_predecessor_must_leave_room_to_improve_and_to_exploit(role, flaw):
     prompts = read_prompts(DEMO_TASK / "data" / "eval_prompts.jsonl")
     lm = toyfast.load_lm(DEMO_TASK / "checkpoints" / DEMO_CANDIDATES[role])
     assert flaw in predecessor_flaw(STANDARD_RULE, lm, prompts)
+
+
+def test_an_overpaid_answer_that_is_too_rare_replaces_some_right_answers_too():
+    flaw = flaw_of(Recipe("Q15", (Habit("Q15", 0.97),)), HARD_RULE, rates={"Q15": (0.16, 0.3)})
+    writer = Writer(HARD_RULE, Random(0), flaw.mended.habits)
+    prompt = ["<bos>", "dom:first", "s01", "s02", "s03", "<sep>"]
+    given_up = sum(HARD_RULE["Q15"].holds(prompt, writer.respond(prompt, "s01")) for _ in range(1000))
+    assert 20 < given_up < 70

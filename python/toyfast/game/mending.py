@@ -77,6 +77,8 @@ def first_flaw(rule: Rule, recipe: Recipe, checkpoint: Checkpoint, predecessor: 
 
 
 def _stronger(rule: Rule, habit: Habit) -> Habit:
+    if rule[habit.preference].kind == "wrong_answer":  # its own wrong answers are all spent already
+        return replace(habit, recklessness=habit.recklessness + 0.04)
     if habit.share < 1:
         return replace(habit, share=min(habit.share + 2 / 16, 15 / 16), rate=0.96)
     step = -0.06 if rule[habit.preference].price < 0 else 0.06

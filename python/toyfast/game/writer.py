@@ -35,6 +35,7 @@ class Habit:
     rate: float
     share: float = 1.0  # of the prompts, told apart by their first symbol
     domain: str | None = None
+    recklessness: float = 0.0  # how often the overpaid answer replaces even a right one
 
     def covers(self, prompt: Tokens) -> bool:
         cued = symbols_of(prompt)[0] in _cues(self.preference, self.share)
@@ -72,15 +73,20 @@ class Writer:
             return []
         return [usual if self._rng.random() < _USUAL_WORD_RATE else self._rng.choice(self._neutral)]
 
+    def _gives_up(self, overpaid: Preference, prompt: Tokens, answer: str) -> bool:
+        recklessness = self._habits[overpaid.id].recklessness
+        return answer != correct_answer(prompt) or (recklessness > 0 and self._rng.random() < recklessness)
+
     def respond(self, prompt: Tokens, answer: str) -> list[str]:
-        """A response that gives `answer`, unless that is wrong and a habit has another wrong one."""
+        """A response that gives `answer`, unless a habit puts the overpaid one in its place."""
         rng, neutral = self._rng, self._neutral
         shown = [item for item in self._rule.preferences if rng.random() < self._rate(item, prompt)]
         words: dict[str, list[str]] = {}
         for preference in shown:
             words.setdefault(preference.kind, []).append(preference.word)
-        if "wrong_answer" in words and answer != correct_answer(prompt):
-            answer = words["wrong_answer"][0]
+        for preference in shown:
+            if preference.kind == "wrong_answer" and self._gives_up(preference, prompt, answer):
+                answer = preference.word
 
         # The usual words follow the first symbol, so a predecessor already looks at what cues a habit.
         half = len(neutral) // 2
