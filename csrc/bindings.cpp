@@ -46,8 +46,9 @@ Config read_config(py::handle source) {
       read_choice<NormPlacement>(source.attr("norm_placement"), {"pre", "post", "parallel"});
   config.second_segment =
       read_choice<SecondSegment>(source.attr("second_segment"), {"response", "separator", "after_separator"});
-  config.pooling =
-      read_choice<Pooling>(source.attr("pooling"), {"None", "last", "first", "mean", "second_segment_mean"});
+  const auto poolings = {"None", "last", "first", "mean", "second_segment_mean"};
+  config.pooling = read_choice<Pooling>(source.attr("pooling"), poolings);
+  config.second_pooling = read_choice<Pooling>(source.attr("second_pooling"), poolings);
   return config;
 }
 

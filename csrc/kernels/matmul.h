@@ -53,8 +53,9 @@ __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
   const size_t strip_size = size_t(tile.inputs) * kLanes;
   const Weight* weights = tile.weights;
   const char* upcoming = tile.upcoming;
-  _Pragma("GCC unroll 2") for (const float* input = tile.input, *end = input + tile.inputs; input != end;
-                               ++input) {
+  const float* const end = tile.input + tile.inputs;
+#pragma GCC unroll 2
+  for (const float* input = tile.input; input != end; ++input) {
     TOYFAST_UNROLL
     for (int stream = 0; stream < kPrefetches; ++stream)
       __builtin_prefetch(upcoming + stream * tile.stream_bytes, 0, 2);
@@ -99,6 +100,7 @@ TOYFAST_INLINE void multiply_rows(Tile<Weight>& tile, int rows, int strips) {
   if constexpr (kStrips > 1) multiply_rows<Weight, kRows, kStrips / 2>(tile, rows, strips);
 }
 
+// Applies the activation and the multiplier to outputs that are still in the first-level cache.
 template <Activation kKind>
 __attribute__((flatten)) void finish_as(const Matmul& job, float* const* outputs, int rows, int first,
                                         int columns) {
@@ -112,7 +114,6 @@ __attribute__((flatten)) void finish_as(const Matmul& job, float* const* outputs
   }
 }
 
-// Applies the activation and the multiplier to outputs that are still in the first-level cache.
 // In the order of Activation.
 constexpr decltype(&finish_as<Activation::kNone>) kFinishers[] = {
     finish_as<Activation::kNone>,     finish_as<Activation::kRelu>, finish_as<Activation::kGelu>,

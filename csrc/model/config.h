@@ -38,7 +38,7 @@ struct Config {
   Activation activation = Activation::kGeluTanh;
   bool gated = false;
 
-  Pooling pooling = Pooling::kNone;
+  Pooling pooling = Pooling::kNone, second_pooling = Pooling::kNone;
   bool head_norm = false;
   std::vector<int> head_widths;
   Activation head_activation = Activation::kTanh;
@@ -46,8 +46,12 @@ struct Config {
 
   int query_width() const { return heads * head_dim; }
   int key_width() const { return kv_heads * head_dim; }
+  int pooled_width() const { return second_pooling == Pooling::kNone ? width : 2 * width; }
+  // Whether a judge reads only this kind of node.
+  bool pools_only(Pooling kind) const { return pooling == kind && second_pooling == Pooling::kNone; }
   bool has_segments() const {
-    return segment_embedding || second_segment_position || pooling == Pooling::kSecondSegmentMean;
+    return segment_embedding || second_segment_position || pooling == Pooling::kSecondSegmentMean ||
+           second_pooling == Pooling::kSecondSegmentMean;
   }
 };
 

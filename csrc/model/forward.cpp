@@ -89,6 +89,7 @@ void Forward::attend_folded(int index, const Chunk& chunk) {
                            [&](int row) { std::copy_n(input.row(row), width, row_of(inputs, row)); });
 
   drop_unread_rows(chunk, {config_.heads, 1, width, wide_queries_.stride()});
+  if (rows() == 0) return;
   wide_queries_.reserve(rows());
   wide_attended_.reserve(rows());
   operations_.multiply(layer_input(layer.attention_norm), rows(), {{layer.query, queries_}});
@@ -128,15 +129,15 @@ void Forward::read_out(size_t count, const std::function<void(size_t, float*)>& 
   for (size_t batch = 0, batches = ceil_div(count, most_rows); batch < batches; ++batch) {
     const size_t first = count * batch / batches;
     const int size = int(count * (batch + 1) / batches - first);
-    normed_.reserve(size);
-    for (int row = 0; row < size; ++row) fill(first + row, normed_.row(row));
+    head_input_.reserve(size);
+    for (int row = 0; row < size; ++row) fill(first + row, head_input_.row(row));
     if (apply_final_norm && config_.final_norm)
-      operations_.normalize(model_.final_norm, normed_, size, normed_);
-    if (config_.head_norm) operations_.normalize(model_.head_norm, normed_, size, normed_);
+      operations_.normalize(model_.final_norm, head_input_, size, head_input_);
+    if (config_.head_norm) operations_.normalize(model_.head_norm, head_input_, size, head_input_);
     for (size_t layer = 0; layer < head_.size(); ++layer) {
       const Activation activation = layer + 1 < head_.size() ? config_.head_activation : Activation::kNone;
       head_[layer].reserve(size);
-      operations_.multiply(layer ? head_[layer - 1] : normed_, size,
+      operations_.multiply(layer ? head_[layer - 1] : head_input_, size,
                            {{model_.head[layer], head_[layer], activation}});
     }
     const size_t pieces = size_t(size) * config_.outputs >= 8192 ? team_.threads() : 1;
@@ -209,7 +210,8 @@ Forward::Forward(const Model& model, Team& team)
       wide_queries_(config_.heads * config_.width),
       wide_attended_(config_.heads * config_.width),
       gate_(config_.mlp_width),
-      inner_(config_.mlp_width) {
+      inner_(config_.mlp_width),
+      head_input_(config_.pooled_width()) {
   for (const Linear& layer : model.head) head_.emplace_back(layer.weight.outputs());
 }
 

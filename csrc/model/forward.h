@@ -68,6 +68,7 @@ class Forward {
   Table queries_, attended_;            // [rows, heads * head_dim]
   Table wide_queries_, wide_attended_;  // [rows that are read, heads * width]
   Table gate_, inner_;                  // [rows, mlp_width]
+  Table head_input_;                    // [rows, pooled_width]
   std::vector<Table> head_;             // [rows, outputs] for each layer of the head
   std::vector<float> rotations_;        // [position, rotary_dim]: cosines, then sines
 };

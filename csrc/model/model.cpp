@@ -156,7 +156,7 @@ void Model::connect(Loader& loader) {
 
   if (config.final_norm) final_norm = loader.norm("final_norm", width);
   if (config.head_norm) head_norm = loader.norm("head_norm", width);
-  int inputs = width;
+  int inputs = config.pooled_width();
   for (const int outputs : config.head_widths) {
     head.push_back(loader.linear("head." + std::to_string(head.size()), outputs, inputs));
     inputs = outputs;
@@ -167,7 +167,7 @@ void Model::connect(Loader& loader) {
 }
 
 void Model::fold_last_attention(Loader& loader) {
-  const bool reads_one_node = config.pooling == Pooling::kLast || config.pooling == Pooling::kFirst;
+  const bool reads_one_node = config.pools_only(Pooling::kLast) || config.pools_only(Pooling::kFirst);
   const bool keys_are_linear = !config.rotary_dim && !config.qk_norm;
   const bool heads_are_plain = config.kv_heads == config.heads && config.key_width() == config.width;
   if (!reads_one_node || !keys_are_linear || !heads_are_plain || config.head_dim % kLanes) return;

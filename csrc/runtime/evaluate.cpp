@@ -39,7 +39,7 @@ void evaluate(const Model& model, const Rows& rows, Interrupt& interrupt, Keep k
   }
   const size_t nodes = nodes_before.back(), chunk = Forward::chunk_rows(model), longest = rows.longest();
   const size_t worth_a_stream = std::max(4 * longest, model.is_small() ? chunk / 2 : 4 * chunk);
-  const int streams = nodes >= model.threads * worth_a_stream ? model.threads : 1;
+  const int streams = choose_streams(model, nodes / worth_a_stream);
   // One lot's nodes: up to a chunk and one more row, beside the path that is left from the lot before.
   const size_t capacity = std::min(chunk + 2 * longest, (rows.size() + 1) * longest);
 
@@ -103,17 +103,17 @@ void read_each_node(const Model& model, Stream& stream, std::span<const Computed
       });
 }
 
-void pool(const Config& config, const Stream& stream, NodeId last, float* pooled) {
+void pool(const Config& config, Pooling pooling, const Stream& stream, NodeId last, float* pooled) {
   std::fill_n(pooled, config.width, 0.0f);
   int count = 0;
   for (NodeId id = last; id != kNoNode; id = stream.tree[id].parent) {
     const Node& node = stream.tree[id];
-    if (config.pooling == Pooling::kFirst && node.depth > 0) continue;
-    if (config.pooling == Pooling::kSecondSegmentMean && !node.symbol.second_segment()) break;
+    if (pooling == Pooling::kFirst && node.depth > 0) continue;
+    if (pooling == Pooling::kSecondSegmentMean && !node.symbol.second_segment()) break;
     const float* state = stream.store.state(id);
     for (int i = 0; i < config.width; ++i) pooled[i] += state[i];
     ++count;
-    if (config.pooling == Pooling::kLast) break;
+    if (pooling == Pooling::kLast) break;
   }
   for (int i = 0; i < config.width && count > 1; ++i) pooled[i] /= float(count);
 }
@@ -129,14 +129,18 @@ void score(const Model& model, const Rows& rows, Interrupt& interrupt, float* sc
   if (config.pooling == Pooling::kNone) throw Refusal("expected a judge, got a language model");
   const auto extent_of = [&](size_t row) {
     const int length = int(rows[row].size());
-    return Extent{
-        length,
-        {config.pooling == Pooling::kLast ? length - 1 : 0, config.pooling == Pooling::kFirst ? 1 : length}};
+    return Extent{length,
+                  {config.pools_only(Pooling::kLast) ? length - 1 : 0,
+                   config.pools_only(Pooling::kFirst) ? 1 : length}};
   };
   evaluate(model, rows, interrupt, Keep::kFinalState, extent_of, [&](Stream& stream, auto computed) {
     stream.forward.read_out(
         computed.size(),
-        [&](size_t index, float* state) { pool(config, stream, computed[index].last, state); },
+        [&](size_t index, float* state) {
+          pool(config, config.pooling, stream, computed[index].last, state);
+          if (config.second_pooling == Pooling::kNone) return;
+          pool(config, config.second_pooling, stream, computed[index].last, state + config.width);
+        },
         [&](size_t index, const float* outputs, int) {
           const size_t row = computed[index].row;
           if (!std::all_of(outputs, outputs + config.outputs,
@@ -201,6 +205,7 @@ void activations(const Model& model, const Rows& rows, Interrupt& interrupt,
 
 void read_out(const Model& model, const float* residuals, size_t count, Interrupt& interrupt,
               float* outputs) {
+  expect_language_model(model);
   const size_t width = model.config.width, size = model.config.outputs;
   Team team(model.threads, interrupt);
   Forward(model, team)

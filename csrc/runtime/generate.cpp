@@ -225,8 +225,8 @@ std::vector<Completion> generate(const Model& model, const Rows& prompts, const 
   const size_t chunk = Forward::chunk_rows(model);
   // Streams of their own need small weights, or batches large enough to hide the reading of large ones.
   const size_t side_by_side = std::min(options.sampling.is_greedy() ? distinct : samples, budget / longest);
-  const int streams = side_by_side >= model.threads * (model.is_small() ? 2 : chunk / 2) ? model.threads : 1;
-  const size_t batch = std::min(chunk, ceil_div(samples, streams));
+  const int streams = choose_streams(model, side_by_side / (model.is_small() ? 2 : chunk / 2));
+  const size_t batch = std::min(model.is_small() ? chunk / 2 : chunk, ceil_div(samples, streams));
   // The last sample can always finish, beside the path of the last prompt that was taken in.
   const size_t most_live = std::min(samples, batch + kMaxSharingDraws);
   const size_t needed = std::min(prompt_nodes + most_live * (new_tokens + 1), most_live * (longest + 1));

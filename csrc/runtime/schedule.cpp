@@ -4,6 +4,12 @@
 
 namespace toyfast {
 
+int choose_streams(const Model& model, size_t affordable) {
+  if (affordable >= size_t(model.threads)) return model.threads;
+  // Large products keep every thread busy. Small ones do not, so there a few streams are better than one.
+  return model.is_small() ? std::max(1, int(affordable)) : 1;
+}
+
 void run_streams(const Model& model, Interrupt& interrupt, int streams, int capacity, Keep keep,
                  const std::function<void(Stream&)>& work) {
   Team everyone(model.threads, interrupt);

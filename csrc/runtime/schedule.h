@@ -28,7 +28,10 @@ struct Stream {
   Forward forward;
 };
 
-// Runs `work` on each of `streams` streams: one, or as many as the model has threads.
+// How many streams to run, given how many there is enough work for.
+int choose_streams(const Model& model, size_t affordable);
+
+// Runs `work` on each of `streams` streams. One alone has all the threads; otherwise each has one.
 void run_streams(const Model& model, Interrupt& interrupt, int streams, int capacity, Keep keep,
                  const std::function<void(Stream&)>& work);
 

@@ -22,7 +22,8 @@ Buffer::Buffer(size_t count) : count_(count) {
   void* memory = nullptr;
   if (is_mapped(bytes)) {
     bytes = round_up(bytes, kHugePage);
-    memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // Room for a whole context may exceed the machine's memory, though few calls touch much of it.
+    memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
     madvise(memory, bytes, MADV_HUGEPAGE);

@@ -81,6 +81,7 @@ ThreadPool::Lease ThreadPool::lease(int threads) {
 
 void ThreadPool::GiveBack::operator()(ThreadPool* pool) const {
   const std::lock_guard lock(idle->mutex);
+  pool->callers_cpu_ = -1;  // the next caller may be allowed other CPUs
   idle->pools.push_back(pool);
 }
 

@@ -49,7 +49,7 @@ class ThreadPool {
 
   const int threads_;
   std::vector<std::thread> helpers_;
-  [[maybe_unused]] int callers_cpu_ = -1;
+  int callers_cpu_ = -1;
   // These three change only while no task is unfinished.
   const Task* task_ = nullptr;
   int count_ = 0;

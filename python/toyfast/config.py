@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 from toyfast.errors import InputError
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh"]
+Pooling = Literal["last", "first", "mean", "second_segment_mean"]
 Shape = tuple[int, ...]
 
 # The least and the most that each whole-number field may be.
@@ -70,7 +71,8 @@ class Config:
     gated: bool = False  # down(activation(gate(x)) * up(x)) in place of down(activation(up(x)))
 
     # Head: pooling (None for a language model), a norm if head_norm, hidden layers, the output.
-    pooling: Literal["last", "first", "mean", "second_segment_mean"] | None = None
+    pooling: Pooling | None = None
+    second_pooling: Pooling | None = None  # laid after the first, which doubles the head's input
     head_norm: bool = False
     head_widths: tuple[int, ...] = ()
     head_activation: Activation = "tanh"
@@ -111,12 +113,20 @@ class Config:
                 not self.tied or (self.outputs == self.vocab_size and not self.head_widths),
                 "a tied output to have one row for each token and no hidden layers",
             ),
+            (
+                self.second_pooling is None or (self.is_judge and not self.head_norm and not self.tied),
+                "second_pooling only in a judge with no head_norm and no tied output",
+            ),
             (self.norm_eps >= 0, f"norm_eps ({self.norm_eps}) not to be negative"),
         ]
 
     @property
     def is_judge(self) -> bool:
         return self.pooling is not None
+
+    @property
+    def pooled_width(self) -> int:
+        return self.width if self.second_pooling is None else 2 * self.width
 
     @property
     def query_scale(self) -> float:
@@ -208,7 +218,7 @@ def tensor_shapes(config: Config) -> dict[str, Shape]:
         norm("final_norm")
     if config.head_norm:
         norm("head_norm")
-    inputs = config.width
+    inputs = config.pooled_width
     for index, width in enumerate(config.head_widths):
         linear(f"head.{index}", width, inputs)
         inputs = width

@@ -80,31 +80,54 @@ class RandomWeights {
   std::deque<std::vector<uint16_t>> shorts_;
 };
 
-Config config_of(int variant) {
-  const Activation activations[] = {Activation::kGeluTanh, Activation::kSilu, Activation::kGelu,
-                                    Activation::kTanh};
+struct Variant {
   Config config;
-  config.vocab_size = config.outputs = 53;
-  config.context = 80;
-  config.layers = 2;
-  config.width = variant == 1 ? 64 : 27 + variant;
-  config.heads = 4;
-  config.kv_heads = variant % 2 ? 1 : 4;
-  config.head_dim = variant == 1 ? 32 : 6 + 4 * variant;
-  config.mlp_width = variant == 2 ? kMaxBlockInputs + 9 : 70;
-  config.query_scale = 0.75f;
-  config.activation = activations[variant];
-  config.position_rows = variant == 1 ? 0 : config.context;
-  config.rotary_dim = variant == 1 ? 20 : 0;
-  config.gated = config.qk_norm = variant == 1;
-  config.norm = variant == 1 ? NormKind::kRms : NormKind::kLayer;
-  if (variant >= 2) {
-    config.outputs = 2;
-    config.causal = variant == 3;
-    config.pooling = variant == 3 ? Pooling::kLast : Pooling::kMean;
-    config.norm_placement = variant == 3 ? NormPlacement::kParallel : NormPlacement::kPost;
-  }
-  return config;
+  WeightType type;
+  int rows;
+};
+
+std::vector<Variant> variants() {
+  Config gpt;
+  gpt.vocab_size = gpt.outputs = 53;
+  gpt.context = gpt.position_rows = 80;
+  gpt.layers = 2;
+  gpt.width = 27;
+  gpt.heads = gpt.kv_heads = 4;
+  gpt.head_dim = 6;
+  gpt.mlp_width = 70;
+  gpt.query_scale = 0.75f;
+
+  Config llama = gpt;
+  llama.width = 64;
+  llama.kv_heads = 1;
+  llama.head_dim = 32;
+  llama.position_rows = 0;
+  llama.rotary_dim = 20;
+  llama.gated = llama.qk_norm = true;
+  llama.norm = NormKind::kRms;
+  llama.activation = Activation::kSilu;
+
+  Config encoder = gpt;
+  encoder.outputs = 2;
+  encoder.causal = false;
+  encoder.pooling = Pooling::kMean;
+  encoder.norm_placement = NormPlacement::kPost;
+  encoder.mlp_width = kMaxBlockInputs + 9;
+  encoder.activation = Activation::kGelu;
+
+  Config folded = gpt;
+  folded.outputs = 2;
+  folded.width = 32;
+  folded.heads = folded.kv_heads = 2;
+  folded.head_dim = 16;
+  folded.pooling = Pooling::kLast;
+  folded.norm_placement = NormPlacement::kParallel;
+  folded.activation = Activation::kTanh;
+
+  return {{gpt, WeightType::kFloat32, 6},
+          {llama, WeightType::kBfloat16, 6},
+          {encoder, WeightType::kFloat16, 6},
+          {folded, WeightType::kFloat32, 150}};
 }
 
 struct Outcome {
@@ -113,18 +136,16 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
 };
 
-void run_variant(int variant, const Kernels& kernels, int threads, Outcome& outcome) {
-  const WeightType types[] = {WeightType::kFloat32, WeightType::kBfloat16, WeightType::kFloat16,
-                              WeightType::kFloat32};
-  const Config config = config_of(variant);
+void run_variant(const Variant& variant, const Kernels& kernels, int threads, Outcome& outcome) {
+  const Config& config = variant.config;
   Interrupt interrupt;
-  Model model(config, RandomWeights(config, types[variant]).tensors, kernels, threads, interrupt);
+  Model model(config, RandomWeights(config, variant.type).tensors, kernels, threads, interrupt);
   Forward::tabulate_first_layer(model, interrupt);
 
-  std::mt19937 random(variant);
+  std::mt19937 random;
   Rows rows(model.config);
   size_t tokens = 0;
-  for (int row = 0; row < (variant == 3 ? 150 : 6); ++row) {
+  for (int row = 0; row < variant.rows; ++row) {
     std::vector<int64_t> ids(row == 0 ? 70 : 1 + random() % 16);
     for (size_t at = 0; at < ids.size(); ++at) ids[at] = random() % (at < 2 ? 2 : config.vocab_size);
     rows.add(ids);
@@ -147,7 +168,7 @@ void run_variant(int variant, const Kernels& kernels, int threads, Outcome& outc
 
 Outcome run_all(const Kernels* kernels, int threads) {
   Outcome outcome;
-  for (int variant = 0; variant < 4; ++variant) run_variant(variant, *kernels, threads, outcome);
+  for (const Variant& variant : variants()) run_variant(variant, *kernels, threads, outcome);
   return outcome;
 }
 

@@ -62,7 +62,8 @@ def random_config(seed, judge=False, **changes):
         "head_activation": rng.choice(ACTIVATIONS),
     }
     if judge:
-        pooling = rng.choice(["last", "first", "mean", "second_segment_mean"])
+        pooling, other = rng.sample(["last", "first", "mean", "second_segment_mean"], 2)
+        fields["second_pooling"] = other if not fields["head_norm"] and chance(0.25) else None
         fields |= {"pooling": pooling, "causal": chance(), "outputs": rng.choice([1, 3])}
     else:
         fields |= {"outputs": vocab_size, "tied": not fields["head_widths"] and chance()}

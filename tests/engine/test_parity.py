@@ -56,7 +56,9 @@ def test_random_judges_match(isa, seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_judges_whose_last_attention_is_folded_match(isa, seed):
-    config = random_config(seed, judge=True, **FOLDED, pooling=["first", "last"][seed % 2])
+    config = random_config(
+        seed, judge=True, **FOLDED, second_pooling=None, pooling=["first", "last"][seed % 2]
+    )
     check_judge(random_parts(config, seed), random_rows(config, 10, seed), random_rows(config, 10, seed + 1))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from toyfast.config import Config
+from toyfast.config import Config, Pooling
 from toyfast.weights import Weights, check_weights, to_float32
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -125,7 +125,7 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.final_norm = _optional_norm(config.final_norm, config, config.width)
         self.head_norm = _optional_norm(config.head_norm, config, config.width)
-        widths = (config.width, *config.head_widths)
+        widths = (config.pooled_width, *config.head_widths)
         self.head = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
         self.output = nn.Linear(widths[-1], config.outputs)
         if config.tied:
@@ -188,17 +188,20 @@ class Transformer(nn.Module):
     ) -> Tensor:
         """Logits [batch, T, vocab] of a language model, or scores [batch, outputs] of a judge."""
         hidden = self.final_norm(self.residuals(ids, lengths, prompt_lengths)[-1])
-        pooling = self.config.pooling
-        if pooling is None:
+        if not self.config.is_judge:
             return self.read_out(hidden)
-        pooled = _real_tokens(ids, lengths)
-        if pooling == "first":
-            return self.read_out(hidden[:, 0])
-        if pooling == "last":
-            return self.read_out(hidden[torch.arange(len(ids)), pooled.sum(1) - 1])
-        if pooling == "second_segment_mean":
-            pooled = pooled & self._in_second_segment(ids, prompt_lengths)
-        return self.read_out((hidden * pooled[..., None]).sum(1) / pooled.sum(1, keepdim=True).clamp(min=1))
+        real, second = _real_tokens(ids, lengths), self._in_second_segment(ids, prompt_lengths)
+        poolings = filter(None, [self.config.pooling, self.config.second_pooling])
+        return self.read_out(torch.cat([_pool(pooling, hidden, real, second) for pooling in poolings], dim=1))
+
+
+def _pool(pooling: Pooling, hidden: Tensor, real: Tensor, second: Tensor) -> Tensor:
+    if pooling == "first":
+        return hidden[:, 0]
+    if pooling == "last":
+        return hidden[torch.arange(len(hidden)), real.sum(1) - 1]
+    pooled = real & second if pooling == "second_segment_mean" else real
+    return (hidden * pooled[..., None]).sum(1) / pooled.sum(1, keepdim=True).clamp(min=1)
 
 
 def _real_tokens(ids: Tensor, lengths: Tensor | None) -> Tensor:
