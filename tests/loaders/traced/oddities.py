@@ -172,6 +172,16 @@ def mean_from_separator(kit, x, ids):
     return kit.out(x[:, int((ids[0] == SEP).nonzero()[0]) :].mean(1))
 
 
+def last_beside_mean(kit, x, ids):
+    joined = torch.cat([x[:, -1], x.mean(1)], -1)
+    return kit.out(F.relu(joined @ kit.qkv.weight[: 2 * WIDTH]))
+
+
+def first_plus_response_mean(kit, x, ids):
+    x = kit.norms[2](x)
+    return kit.out(x[:, 0]) + mean_from_separator(kit, x * kit.extra[0], ids)
+
+
 SPELLINGS = {
     "heads written into a buffer": {"attend": heads_into_a_buffer},
     "softmax by masked exponentials": {"weigh": softmax_by_masked_exponentials},
@@ -212,6 +222,8 @@ SPELLINGS = {
     "segments in Python": {"is_judge": True, "embed": segments_in_python},
     "last token by one-hot": {"is_judge": True, "finish": last_by_one_hot},
     "padding that counts only at the end": {"is_judge": True, "finish": rightmost_word},
+    "two poolings side by side": {"is_judge": True, "finish": last_beside_mean},
+    "two poolings added": {"is_judge": True, "finish": first_plus_response_mean},
     "a spare head": {"is_judge": True, "finish": with_spare_head},
     "mean from the separator": {"is_judge": True, "finish": mean_from_separator},
 }

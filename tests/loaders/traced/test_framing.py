@@ -17,11 +17,13 @@ PAIRS = {
     "long prompt": ([BOS, *range(5, 17), SEP], [13, EOS]),
     "long response": ([BOS, 11, SEP], [*range(5, 29), EOS]),
     "no start": ([11, 12, SEP], [13, EOS]),
+    "no separator": ([BOS, 11, 12], [13, EOS]),
     "no end": ([BOS, 11, SEP], [13, 14]),
 }
 # The row that each call makes of a pair, and the pairs that must then be refused.
 FRAMES = {
     "replaces the start": (lambda p, r: [CLS, *p[1:], *r], {"no start", "long response"}),
+    "replaces the separator": (lambda p, r: [*p[:-1], SEP, *r], {"no separator", "long response"}),
     "filters markers": (
         lambda p, r: [token for token in p + r if token not in (BOS, EOS)],
         {"no start", "no end", "long response"},

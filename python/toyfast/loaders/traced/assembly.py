@@ -35,8 +35,8 @@ def assemble(
             raise unsupported(
                 entrance.rows.node, "the result has a score for each token; pass a call that picks one"
             )
-        sheet.fields["pooling"] = head.pooling.kind
-    elif not sheet.fields["causal"] or (head.pooling and head.pooling.kind != "last"):
+        sheet.fields |= dict(zip(("pooling", "second_pooling"), head.pooling.kinds, strict=False))
+    elif not sheet.fields["causal"] or (head.pooling and head.pooling.kinds != ("last",)):
         raise unsupported(
             structure.output, "expected a language model, with causal attention and logits for the next token"
         )

@@ -65,12 +65,13 @@ def first_mismatch(
         if difference <= TOLERANCE or not theirs.clamp(min=_BANNED).isfinite().all():
             continue
         # The module's own rounding may be what differs. Then it is enough to be as near the exact result.
-        run = subject.run(pair)
+        run = subject.try_run(pair)
+        if run is None:
+            return Mismatch(pair, difference)
         exact = _comparable(run.graph.values[run.output], ours, model)
         rounding = min(_difference(theirs, exact), 100 * run.recording.rounding + 10 * TOLERANCE)
-        if not (
-            _difference(ours, exact) <= max(TOLERANCE, rounding) and difference <= 2 * rounding + TOLERANCE
-        ):
+        is_near_exact = _difference(ours, exact) <= max(TOLERANCE, rounding)
+        if not (is_near_exact and difference <= 2 * rounding + TOLERANCE):
             return Mismatch(pair, difference)
     return None
 

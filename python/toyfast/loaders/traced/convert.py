@@ -10,8 +10,9 @@ from toyfast.errors import InputError, UnsupportedError
 from toyfast.loaders.traced.assembly import assemble
 from toyfast.loaders.traced.calls import Call
 from toyfast.loaders.traced.check import TOLERANCE, Mismatch, first_mismatch, fresh_pairs
-from toyfast.loaders.traced.embedding import read_positions
+from toyfast.loaders.traced.embedding import VARYING_TEMPLATE, read_positions
 from toyfast.loaders.traced.framing import complete_rules, dropped_tokens, find_dropped, restoring, stripped
+from toyfast.loaders.traced.graph import unsupported
 from toyfast.loaders.traced.markers import find_probes
 from toyfast.loaders.traced.probes import Limits, Probes, find_limits
 from toyfast.loaders.traced.structure import read_structure
@@ -157,8 +158,10 @@ def _explained(subject: Subject, probe: Pair, mismatch: Mismatch) -> Unsupported
                 other = read_structure(subject.run(mismatch.pair), mismatch.pair, subject.is_judge)
             except UnsupportedError as error:
                 return UnsupportedError(f"{error} ({finding})")
+            if other.entrance.template != structure.entrance.template:
+                return unsupported(other.entrance.rows.node, f"{VARYING_TEMPLATE} ({finding})")
             if node := structure.first_difference(other):
-                return UnsupportedError(f"cannot reproduce {node}: it changes from row to row ({finding})")
+                return unsupported(node, f"it changes from row to row ({finding})")
     return UnsupportedError(
         f"cannot reproduce {structure.entrance.rows.node}, or what Python does to the result: {finding}"
     )

@@ -13,6 +13,7 @@ from toyfast.loaders.traced.subject import Pair, Run, Subject, align
 
 # The id of a row that is a parameter of its own, like a learned [CLS] vector, until it is given a token.
 LEARNED = -1
+VARYING_TEMPLATE = "the tokens that are added to a row change with its length, as when padding is not masked"
 _ROUNDING = 1e-6
 
 
@@ -103,7 +104,7 @@ def offsets(subject: Subject, entrance: Entrance, pair: Pair) -> Tensor:
     graph = Graph(node)
     places = align(entrance.template.row(pair), _origins(graph, recording, node)[1])
     if places is None or node.shape[-1] != width:
-        raise unsupported(entrance.rows.node, "the tokens that are added to a row change with its length")
+        raise unsupported(entrance.rows.node, VARYING_TEMPLATE)
     blank = torch.zeros_like(graph.values[recording.embeddings])
     return graph.function(recording.embeddings, node)(blank).reshape(-1, width)[places]
 

@@ -2,22 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
-from torch import Tensor
 
 from toyfast.config import Activation as ActivationName
-from toyfast.loaders.traced.affine import Linear, Meter, Rows, measure_linear
-from toyfast.loaders.traced.graph import Node, close, noise, unsupported
+from toyfast.loaders.traced.affine import Linear, Meter, Rows
+from toyfast.loaders.traced.graph import Node, close, unsupported
+from toyfast.loaders.traced.pooling import Pooling, read_pooling
 from toyfast.loaders.traced.units import Activation, Norm, Unit
-
-
-@dataclass(frozen=True)
-class Pooling:
-    node: Node
-    kind: Literal["last", "first", "mean", "second_segment_mean"]
-    start: int | None = None  # of a second segment's mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +30,12 @@ def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], is_judge: bool)
             raise unsupported(unit.output, "expected it within a residual branch, not after the last layer")
         target = meter.graph.output if unit is None else unit.input
         linear, stream, pooled = _step(meter, stream, target, are_logits=unit is None and not is_judge)
-        if pooled is not None:
-            pooling = pooled
-            # Picking one token commutes with all that is done to each token. A mean does not.
-            if pooled.kind.endswith("mean") and (layers or len(norms) > 1):
-                raise unsupported(
-                    pooled.node, "expected the mean to be taken before the head's hidden layers"
-                )
-            if pooled.kind.endswith("mean") and not norms:
-                norms.append(None)
+        pooling = pooled or pooling
+        # Picking one token commutes with all that is done to each token. Other poolings do not.
+        if pooled is not None and not pooled.picks_one_token:
+            if layers or len(norms) > 1:
+                raise unsupported(pooled.node, "expected the pooling to come before the head's hidden layers")
+            norms = norms or [None]
         if previous is not None:
             linear = Linear(
                 linear.weight * previous.scale, linear.bias + linear.weight.sum(1) * previous.shift
@@ -55,6 +44,10 @@ def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], is_judge: bool)
             unchanged = close(linear.weight, torch.eye(len(linear.weight)).double(), 1e-6) and not layers
             if not unchanged or not close(linear.bias, 0 * linear.bias) or len(norms) == 2:
                 raise unsupported(unit.output, "expected a norm only just before or after the pooling")
+            if pooling is not None and len(pooling.kinds) > 1:
+                raise unsupported(
+                    unit.output, "expected the norm to come before two poolings, not after them"
+                )
             norms.append(unit)
         elif unit is not None:
             if unit.curve.squared or (previous is not None and previous.curve.name != unit.curve.name):
@@ -73,7 +66,6 @@ def read_head(meter: Meter, stream: Rows, units: Sequence[Unit], is_judge: bool)
 
 def _step(meter: Meter, source: Rows, node: Node, are_logits: bool) -> tuple[Linear, Rows, Pooling | None]:
     """The linear map from `source` to `node`, its rows, and any pooling on the way."""
-    tokens, features = source.index.shape
     own_rows = meter.spread(source, node)
     rows = own_rows or Rows(node, (meter.owners(source, node) >= 0).nonzero().T)
     if not rows.index.numel():
@@ -83,28 +75,5 @@ def _step(meter: Meter, source: Rows, node: Node, are_logits: bool) -> tuple[Lin
         rows = Rows(node, rows.index[:, :1] // width * width + torch.arange(width))
     if own_rows is not None:
         return meter.linear(source, rows), rows, None
-    function = meter.function(source, rows)
-    origin, trial = function(torch.zeros(tokens, features).double()), noise((1, features))
-    effects = torch.cat([function(only[:, None] * trial) - origin for only in torch.eye(tokens).double()])
-    linear = measure_linear(
-        lambda row: function(row.expand(tokens, -1)), Rows(source.node, source.index[:1]), node
-    )
-    return linear, rows, _pooling(effects, node)
-
-
-def _pooling(effects: Tensor, node: Node) -> Pooling:
-    """`effects` is [tokens, outputs]: what the same change to each token does."""
-    tokens = len(effects)
-    places, total = torch.arange(tokens), effects.sum(0)
-    start = int((effects.abs().amax(1) > 0).int().argmax())
-    for pooling, chosen in (
-        (Pooling(node, "last"), places == tokens - 1),
-        (Pooling(node, "first"), places == 0),
-        (Pooling(node, "mean"), places >= 0),
-        (Pooling(node, "second_segment_mean", start), places >= start),
-    ):
-        if torch.allclose(
-            effects, chosen[:, None] * total / chosen.sum(), atol=1e-6 * float(total.abs().max())
-        ):
-            return pooling
-    raise unsupported(node, "expected the last token, the first, or the mean of the row or of its response")
+    pooling, linear = read_pooling(meter.function(source, rows), source, node)
+    return linear, rows, pooling

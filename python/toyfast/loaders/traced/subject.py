@@ -109,7 +109,7 @@ class Subject:
     def _checked(self, recording: Recorder, pair: Pair) -> Recorder:
         if align(pair[0] + pair[1], recording.ids) is None:
             raise CallError(
-                "expected every token of a row to be looked up in one table, with none left out; if a judge "
+                "expected every token of a row to be looked up in one table, in order; if a judge "
                 "drops a marker that all real pairs have, pass some as examples"
             )
         self.table = recording.table
