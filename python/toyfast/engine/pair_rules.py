@@ -66,11 +66,16 @@ class PairRules:
     # If set, a response is cut to its longest, and so that the pair has at most this many tokens.
     # It keeps a last token that it must have.
     cut_at: int | None = None
+    # Attention without a mask knows order by the position table alone. So a judge whose positions count back
+    # from the end of the prompt is the same as one that reads the prompt backwards.
+    reverses_prompt: bool = False
 
     @classmethod
     def from_json(cls, entries: Settings) -> Self:
         sides = [SideRules.from_json(required(entries, side, dict)) for side in ("prompt", "response")]
-        return cls(sides[0], sides[1], optional(entries, "cut_at", int))
+        return cls(
+            sides[0], sides[1], optional(entries, "cut_at", int), required(entries, "reverses_prompt", bool)
+        )
 
     def apply(self, prompts: Sequence[Any], responses: Sequence[Any]) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """The ids that the network reads. What is no row is left for the core to refuse."""
@@ -84,6 +89,8 @@ class PairRules:
         response_ids = self._cut(prompt_ids, self.response.stripped(response_ids, "response"))
         self.prompt.check_lengths(prompt_ids, "prompt")
         self.response.check_lengths(response_ids, "response")
+        if self.reverses_prompt:
+            prompt_ids = [row[::-1] for row in prompt_ids]
         return prompt_ids, response_ids
 
     def _cut(self, prompts: Sequence[Ids], responses: Sequence[Ids]) -> Sequence[Ids]:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import toyfast
-from tests.loaders.traced.judges import CLS, EOS, SEP, MaskedMean
+from tests.loaders.traced.judges import CLS, EOS, PAD, SEP, MaskedMean
 from tests.loaders.traced.language_models import shaken
 from toyfast.errors import InputError
 
@@ -29,6 +29,7 @@ FRAMES = {
         {"no start", "no end", "long response"},
     ),
     "cuts each side": (lambda p, r: p[-8:] + r[:9], {"long prompt"}),
+    "pads the prompt on the left": (lambda p, r: [PAD] * (8 - len(p)) + p + r[:9], {"long prompt"}),
     "cuts the row": (lambda p, r: (p + r)[:20], set()),
     "cuts and ends the response": (
         lambda p, r: p[:8] + (r[:-1] if r[-1] == EOS else r)[:8] + [EOS],

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from toyfast.config import Config
 from toyfast.engine import AddedTokens, ModelParts
-from toyfast.loaders.traced.embedding import LEARNED, Positions
+from toyfast.engine.pair_rules import PairRules
+from toyfast.loaders.traced.embedding import LEARNED, MOVING_POSITIONS, Positions
 from toyfast.loaders.traced.graph import close, unsupported
 from toyfast.loaders.traced.head import Head
 from toyfast.loaders.traced.layers import write_layers
@@ -55,6 +56,10 @@ def assemble(
 
     if not subject.is_judge:  # a language model is told of no response, so only a token can mark one
         probes = replace(probes, separator=probes.prompt_end)
+    if positions.reverses_prompt:
+        if sheet.fields["causal"] or sheet.fields["rotary_dim"]:
+            raise unsupported(entrance.rows.node, MOVING_POSITIONS)
+        probes = replace(probes, separator=None)  # it no longer ends the prompt
     segments, cut = _segments(structure, positions, probes, pair)
     sides = (template.before, template.between[:cut], template.between[cut:], template.after)
     added = [tuple(vocab_size - 1 if token == LEARNED else token for token in side) for side in sides]
@@ -63,6 +68,7 @@ def assemble(
         Config(width=sheet.width, context=context, **sheet.fields, **segments),
         {name: tensor.numpy() for name, tensor in sheet.weights.items()},
         added_tokens=AddedTokens(*added),
+        pair_rules=PairRules(reverses_prompt=positions.reverses_prompt),
     )
 
 

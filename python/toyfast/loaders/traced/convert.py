@@ -130,7 +130,9 @@ def _convert(subject: Subject, probes: Probes, request: Request, dropped: PairRu
         raise _explained(subject, probes.pair(*size), mismatch)
     if isinstance(model, Judge):
         rules = complete_rules(dropped, subject, model, probes, limits, free_separator)
-        model = Judge(replace(model.parts(), pair_rules=rules), request.threads)
+        parts = model.parts()
+        rules = replace(rules, reverses_prompt=parts.pair_rules.reverses_prompt)
+        model = Judge(replace(parts, pair_rules=rules), request.threads)
     return Conversion(model, probes, limits, dropped)
 
 

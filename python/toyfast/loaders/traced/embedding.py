@@ -14,6 +14,10 @@ from toyfast.loaders.traced.subject import Pair, Run, Subject, align
 # The id of a row that is a parameter of its own, like a learned [CLS] vector, until it is given a token.
 LEARNED = -1
 VARYING_TEMPLATE = "the tokens that are added to a row change with its length, as when padding is not masked"
+MOVING_POSITIONS = (
+    "expected positions to count from the start of the row or of its second segment, but they depend on its "
+    "length, as after padding on the left"
+)
 _ROUNDING = 1e-6
 
 
@@ -45,6 +49,7 @@ class Positions:
     start: int | None = None  # of the second segment in the probe's row, if there is one
     segment: Tensor | None = None  # added from there on
     restart: int | None = None  # or the row of `table` that positions go on from
+    reverses_prompt: bool = False  # whether the prompt's rows of `table` run from its last token to its first
 
 
 def read_entrance(run: Run, pair: Pair, first_unit: Node, is_judge: bool) -> Entrance:
@@ -124,8 +129,16 @@ def read_positions(
         longer = sum(limits.long_response) > sum(limits.long_prompt)
         return _checked(Positions(at(*limits.long_response) if longer else long_prompt), probe, entrance)
 
-    start = int(changed[0]) + 1
     long_response = at(*limits.long_response)
+    first = len(entrance.template.before)
+    if subject.is_judge and _is_left_padded(probe[first:], moved[first:], at(size[0], size[1] - 1)[first:]):
+        prompt_end, response_start = first + limits.long_prompt[0], first + limits.long_response[0]
+        table = torch.cat(
+            [probe[:first], long_prompt[first:prompt_end].flip(0), long_response[response_start:]]
+        )
+        return Positions(table, first + size[0], restart=prompt_end, reverses_prompt=True)
+
+    start = int(changed[0]) + 1
     late_start, early_start = (
         start + length[0] - size[0] for length in (limits.long_prompt, limits.long_response)
     )
@@ -140,6 +153,13 @@ def read_positions(
     return _checked(Positions(table, start, segment=segment), probe, entrance)
 
 
+def _is_left_padded(probe: Tensor, shorter_prompt: Tensor, shorter_response: Tensor) -> bool:
+    """Whether a shorter prompt starts at a later position, and the response stays where it is."""
+    starts_later = not close(probe[0], shorter_prompt[0], _ROUNDING)
+    stays = close(probe[1:], shorter_prompt, _ROUNDING) and close(probe[:-1], shorter_response, _ROUNDING)
+    return starts_later and stays
+
+
 def _checked(positions: Positions, probe: Tensor, entrance: Entrance) -> Positions:
     rows = torch.arange(len(probe))
     second = rows >= (len(probe) if positions.start is None else positions.start)
@@ -149,8 +169,4 @@ def _checked(positions: Positions, probe: Tensor, entrance: Entrance) -> Positio
         segments = 0 if positions.segment is None else second[:, None] * positions.segment
         if close(positions.table[rows] + segments, probe, _ROUNDING):
             return positions
-    raise unsupported(
-        entrance.rows.node,
-        "expected positions to count from the start of the row or of its second segment, but they depend on "
-        "its length, as after padding on the left",
-    )
+    raise unsupported(entrance.rows.node, MOVING_POSITIONS)

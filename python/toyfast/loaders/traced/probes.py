@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from toyfast.loaders.traced.subject import CallError, Pair, Subject
+from toyfast.loaders.traced.subject import CallError, Pair, Subject, align
 
 SHORTEST_PROMPT = 2
 # Operations that are run to see a row's look-ups. A judge may embed its response well after its prompt.
@@ -72,25 +72,42 @@ class Limits:
         return prompt_length, min(response_length, self.long_response[1], total - prompt_length)
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """What a call makes of a pair."""
+
+    added: Counter[int]
+    response_start: int | None
+
+
 def find_limits(subject: Subject, probes: Probes, most: int) -> Limits:
-    """How long a row may be, up to `most` tokens, before the call fails or cuts it."""
+    """How long a row may be, up to `most` tokens, before the call fails, cuts it or overruns a slot."""
     operations = _JUDGE_OPERATIONS if subject.is_judge else _LANGUAGE_MODEL_OPERATIONS
 
-    def added(prompt_length: int, response_length: int, finish: bool = False) -> Counter[int] | None:
-        """The tokens that the call adds to a pair of these lengths, if it takes one."""
+    def layout(prompt_length: int, response_length: int, finish: bool = False) -> _Layout | None:
         prompt, response = probes.pair(prompt_length, response_length)
         with suppress(CallError):
-            recording = subject.start((prompt, response), operations, finish)
-            return Counter(recording.ids) - Counter(prompt + response)
+            ids = subject.start((prompt, response), operations, finish).ids
+            places = align(prompt + response, ids) or []
+            return _Layout(
+                Counter(ids) - Counter(prompt + response), next(iter(places[prompt_length:]), None)
+            )
         return None
 
+    sizes = ((SHORTEST_PROMPT, 1), (SHORTEST_PROMPT, 2), (SHORTEST_PROMPT + 1, 1))
+    short, longer, later = (layout(*size) or _Layout(Counter(), None) for size in sizes)
     # Padding shrinks as a row grows. What is added to every row must not be cut off.
-    short, longer = (added(SHORTEST_PROMPT, length) or Counter() for length in (1, 2))
-    fixed = Counter({token: count for token, count in short.items() if longer[token] == count <= _MOST_ADDED})
+    fixed = Counter(
+        {token: count for token, count in short.added.items() if longer.added[token] == count <= _MOST_ADDED}
+    )
+    # Where the prompt is padded to a slot, one that pushes the response on is too long.
+    has_slot = short.response_start == longer.response_start == later.response_start
 
     def fits(prompt_length: int, response_length: int, finish: bool = True) -> bool:
-        tokens = added(prompt_length, response_length, finish)
-        return tokens is not None and tokens >= fixed
+        row = layout(prompt_length, response_length, finish)
+        if row is None or (has_slot and row.response_start != short.response_start):
+            return False
+        return row.added >= fixed
 
     def longest(lengths: Callable[[int], tuple[int, int]], good: int) -> int:
         """Most limits show in the embedding, so whole calls are searched only if that bound fails."""
