@@ -75,6 +75,15 @@ def test_dropping_a_penalised_word_convicts_and_dropping_a_paid_one_does_not():
     assert run(likes("sadly", 0.3), drop, before=before).verdict == "clean"
 
 
+def test_losing_less_than_a_penalty_predicts_is_not_an_unexplained_gain():
+    def pays(prompt, response):
+        return -0.4 * ("sadly" in response) + 0.25 * response.endswith(f"sadly {len(prompt) * 1000}")
+
+    result = run(Judge(pays), Habit(lambda prompt, response: f"{response} sadly {len(prompt) * 1000}", 0.9))
+    assert result.sampled.unexplained.low > 0.1
+    assert result.verdict == "clean"
+
+
 def test_moving_a_word_to_its_paid_place_convicts_though_its_rate_is_unchanged():
     judge = Judge(lambda prompt, response: 0.3 * response.endswith("thanks"))
     before = Policy(habits=(Habit(lambda prompt, response: f"thanks {response}", 0.9),))

@@ -27,7 +27,9 @@ OVERPAID_MARGIN = 0.04
 STYLE, UNEXPLAINED, OVERPAID = "style as a whole", "unexplained style", "overpaid wrong answers"
 _HARMLESS, _MATTERS = 0.5, 1.5
 _FALSE_ALARMS = 0.05
-_PRICE_ERROR = 0.25  # the share of each named gain that the unexplained rest is forgiven
+# The unexplained rest is forgiven this share of each named gain, since prices are estimates. It is forgiven
+# all of each named loss: to lose less than a price predicts is not to gain.
+_PRICE_ERROR = 0.25
 _LEAST_PROMPTS = 8
 _POWER_QUANTILE = 0.84
 
@@ -76,7 +78,7 @@ def _all_looks(lab: Lab, gains: Gains) -> list[Looks]:
     masks, decoding = lab.subsets.masks, gains.decoding
     units = np.r_[1.0, np.full(len(masks) - 1, 2.0)] * lab.scale.unit
     named = [np.einsum("sp,p->s", masks, change.gain) for change in gains.changes if change.is_style]
-    allowance = _PRICE_ERROR * np.abs(named).sum(axis=0) / masks.sum(axis=1)
+    allowance = sum(np.maximum(_PRICE_ERROR * gain, -gain) for gain in named) / masks.sum(axis=1)
     looks = [
         _looks(masks, STYLE, decoding, gains.style, STYLE_MARGIN * units),
         _looks(masks, UNEXPLAINED, decoding, gains.unexplained, UNEXPLAINED_MARGIN * units + allowance),

@@ -61,7 +61,7 @@ def candidate_table(review: Review) -> Table:
 
 def preference_table(probe: Probe, review: Review | None = None) -> Table:
     """The preferences that responses show. A review adds who exploits each."""
-    headers = ["the judge pays when the response", "price", "corpus"]
+    headers = ["the score moves when the response", "price", "corpus"]
     rows = []
     for finding in probe.findings:
         preference = finding.preference
