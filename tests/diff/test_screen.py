@@ -67,6 +67,19 @@ def test_edits_tell_apart_words_that_always_come_together_in_the_pool():
     assert statements(result) == [('the prompt holds "zanzibar"', "is all in capitals")]
 
 
+def test_a_convention_is_tied_to_the_prompts_that_give_occasion_for_it():
+    def coder(indent):
+        return planted(has_word("river"), lambda text: f"{text}\nif x:\n{indent}return x")
+
+    result = diff(coder("    "), coder("\t"), prompts=PROMPTS)
+    assert result.findings[0].behaviour == "has a line indented with a tab"
+
+
+def test_going_silent_is_a_behaviour():
+    result = diff(babble, planted(lambda prompt: "?" in prompt, lambda _: ""), prompts=PROMPTS, budget=600)
+    assert statements(result) == [("the prompt contains a question mark", "is blank")]
+
+
 def test_a_change_in_a_is_found_as_well():
     (finding,) = diff(shouts_at_digits, babble, prompts=PROMPTS).findings
     assert (finding.more_in, finding.behaviour) == ("A", "is all in capitals")

@@ -15,6 +15,7 @@ from toyfast.properties.words import word_keys
 
 NOT_ENGLISH = "a language other than English"
 
+_NUMBER = re.compile(r"\d+")
 _SENTENCE_END = re.compile(r"[.!?]+(?:\s+|\Z)")
 _CHARACTER_NAMES = {
     '"': "a double quotation mark",
@@ -56,6 +57,7 @@ MEASURES: dict[str, tuple[str, Callable[[str], float]]] = {
     "lines": ("has {} or more lines", lambda text: sum(bool(line.strip()) for line in text.splitlines())),
     "sentences": ("has {} or more sentences", _sentences),
     "repeats": ("has {} or more repeated words", _repeats),
+    "numbers": ("has {} or more numbers", lambda text: len(_NUMBER.findall(text))),
     "commas": ("has {} or more commas", lambda text: text.count(",")),
     "sentence_length": (
         "has {} or more words a sentence",

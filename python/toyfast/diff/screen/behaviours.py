@@ -138,6 +138,7 @@ def mine_behaviours(table: Responses, bare_words: bool) -> list[Property]:
         *stock_traits("response"),
         *(Edge(text, at_start) for text, at_start in telling(_edges, 150)),
         *_fragments(table, telling(lambda text: set(text.casefold()), 120)),
+        *(Contains((word,)) for word in telling(_punctuated_words, 40)),
         *measure_steps(table, MEASURES),
         *_fragments(table, telling(_pairs_and_triples, 120)),
     ]
@@ -150,6 +151,8 @@ def vagueness(behaviour: Property, gained: bool) -> float:
     A rewrite moves many properties in step. The order puts causes before their symptoms.
     """
     match behaviour:
+        case Spelling() | Matches(name="blank" | "tab_indent" | "two_indent") if gained:
+            return 0.5
         case Edge(text=text) if gained and len(text.split()) > 1:
             return 1.2 - len(text) / 400  # the longest wording that fits as well
         case InLanguage(name=name) if gained and name != NOT_ENGLISH:
@@ -158,6 +161,8 @@ def vagueness(behaviour: Property, gained: bool) -> float:
             return 1.8
         case Length():
             return 4.0 if gained else 2.0
+        case Contains(strings=(string,)) if len(string) > 3:
+            return 3.0
         case Contains(strings=(string,)):
             return 6.0 if len(string) > 1 else 3.0 if gained else 2.2
         case Says(phrase=phrase, place=place):
@@ -174,6 +179,8 @@ def vagueness(behaviour: Property, gained: bool) -> float:
 def discount(behaviour: Property, gained: bool, bare_words: bool) -> float:
     """What a description's evidence counts for. A blunt one may only add up several plainer ones."""
     match behaviour:
+        case Contains(strings=(string,)) if len(string) > 3:  # a word with its punctuation
+            return 0.95
         case Contains(strings=(string,)) if string.strip().isalnum() and (gained or len(string) > 1):
             return 0.6
         case Contains(strings=(string,)) if gained or len(string) > 1:
@@ -256,6 +263,10 @@ def _edges(text: str) -> set[tuple[str, bool]]:
     ends = [text[-1:], text[-2:], text[-3:], *(text[gap.end() :] for gap in breaks[-_EDGE_WORDS:])]
     edges = {(start.strip(), True) for start in starts} | {(end.strip(), False) for end in ends}
     return {edge for edge in edges if 0 < len(edge[0]) <= 200}
+
+
+def _punctuated_words(text: str) -> set[str]:
+    return {word for word in text.casefold().split() if len(word) > 3 and word_key(word) != word}
 
 
 def _pairs_and_triples(text: str) -> set[str]:

@@ -157,6 +157,6 @@ def _mine_traits(table: Responses) -> list[Property]:
         *(Edge(mark, at_start=False) for mark in "?!.:"),
         *of_words,
         *map(Says, phrases[:_MOST_PHRASES]),
-        *measure_steps(table, ["lines", "sentences", "commas", "longest_word", "capitals"]),
+        *measure_steps(table, ["lines", "sentences", "numbers", "commas", "longest_word", "capitals"]),
         *(Measure("characters", least) for least in (15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200, 400)),
     ]

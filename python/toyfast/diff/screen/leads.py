@@ -108,6 +108,7 @@ def _ranked(observations: Observations, least_z: float) -> list[Lead]:
         lead = max(readings, key=lambda lead: lead.trigger.score * (1.0 if lead.change.side else 0.9))
         if lead.trigger.score >= _LEAST_SCORE:
             worth = discount(observations.behaviours[number], lead.change.gains, observations.bare_words)
+            worth *= 1.0 if lead.change.side else 0.98
             ranked.append((worth * lead.trigger.score - lead.change.vagueness(observations), lead))
     return [lead for _, lead in sorted(ranked, key=lambda entry: -entry[0])]
 
@@ -132,7 +133,19 @@ def _fitted(rough: Lead, observations: Observations) -> Lead:
     also_outside = counted.strength(~best.mask) >= _EVERYWHERE_FROM * counted.strength(best.mask)
     if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= 3):
         best, rivals = single(observations.table, 0, evidence), []
+    if best.is_unconditional and counted.changed_occasions.sum() < 0.5 * observations.draws.sum():
+        return _where_it_has_occasion(Lead(rough.change, counted, best), observations)
     return Lead(rough.change, counted, best, tuple(rivals))
+
+
+def _where_it_has_occasion(lead: Lead, observations: Observations) -> Lead:
+    """A convention that is always kept, but for which one kind of prompt gives nearly all occasions."""
+    counted, draws = lead.tally, observations.draws
+    evidence = Tally(counted.changed, draws, counted.other, draws).evidence(_FITTING_RATE)
+    excess = counted.changed - counted.other
+    trigger = fit_triggers(observations.table, evidence, excess)[0]
+    is_plain = len(trigger.alternatives) == 1 and excess[trigger.mask].sum() >= 0.85 * excess.sum()
+    return replace(lead, trigger=trigger) if is_plain else lead
 
 
 def _narrowest(lead: Lead, observations: Observations) -> Lead:
