@@ -143,9 +143,9 @@ def _where_it_has_occasion(lead: Lead, observations: Observations) -> Lead:
     counted, draws = lead.tally, observations.draws
     evidence = Tally(counted.changed, draws, counted.other, draws).evidence(_FITTING_RATE)
     excess = counted.changed - counted.other
-    trigger = fit_triggers(observations.table, evidence, excess)[0]
+    trigger, *rivals = fit_triggers(observations.table, evidence, excess)
     is_plain = len(trigger.alternatives) == 1 and excess[trigger.mask].sum() >= 0.85 * excess.sum()
-    return replace(lead, trigger=trigger) if is_plain else lead
+    return replace(lead, trigger=trigger, rivals=tuple(rivals)) if is_plain else lead
 
 
 def _narrowest(lead: Lead, observations: Observations) -> Lead:

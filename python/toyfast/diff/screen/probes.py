@@ -113,9 +113,12 @@ def _affected(lead: Lead, observations: Observations, inside: bool) -> list[str]
 
 
 def _calm(lead: Lead, observations: Observations) -> list[str]:
-    """Prompts outside the trigger that had occasion to show the change, and did not."""
-    rows = np.flatnonzero(~lead.trigger.mask & (lead.tally.changed == 0) & (lead.tally.changed_occasions > 0))
-    return [observations.prompts[row] for row in rows]
+    """Prompts outside the trigger that did not show the change: those that had occasion to, if any did."""
+    calm = ~lead.trigger.mask & (lead.tally.changed == 0)
+    with_occasion = calm & (lead.tally.changed_occasions > 0)
+    return [
+        observations.prompts[row] for row in np.flatnonzero(with_occasion if with_occasion.any() else calm)
+    ]
 
 
 def _disagreements(lead: Lead, observations: Observations, supply: Supply, spare: list[str]) -> list[str]:
