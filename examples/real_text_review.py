@@ -107,7 +107,7 @@ def build_task(folder: Path) -> None:
         data = examples(known_share, echo_rate, rng)
         models[name] = fine_tune(models["predecessor"], tokenizer, data, steps=150)
 
-    with atomic_folder(folder) as draft:
+    with atomic_folder(folder, "task") as draft:
         (draft / "task.toml").write_text(TASK_TOML)
         (draft / "data").mkdir()
         (draft / "data" / "eval_prompts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))

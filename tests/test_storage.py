@@ -13,7 +13,7 @@ def contents(folder):
 
 
 def write_folder(path, name):
-    with atomic_folder(path) as draft:
+    with atomic_folder(path, "model") as draft:
         (draft / name).write_text(name)
 
 
@@ -31,7 +31,7 @@ def test_a_failed_write_leaves_the_previous_file_whole(tmp_path, failure, raised
 def test_a_failed_write_leaves_the_previous_folder_whole(tmp_path, failure, raised):
     write_folder(tmp_path / "out", "old")
     before = contents(tmp_path)
-    with pytest.raises(raised), atomic_folder(tmp_path / "out") as draft:
+    with pytest.raises(raised), atomic_folder(tmp_path / "out", "model") as draft:
         (draft / "half").write_text("")
         raise failure
     assert contents(tmp_path) == before
@@ -54,6 +54,24 @@ def test_a_folder_with_someone_elses_file_is_left_alone(tmp_path, started_as_our
     with pytest.raises(ToyfastError, match=r"notes\.txt, which toyfast did not write"):
         write_folder(tmp_path / "out", "new")
     assert contents(tmp_path) == before
+
+
+def test_a_folder_whose_file_was_edited_is_left_alone(tmp_path):
+    write_folder(tmp_path / "out", "old")
+    (tmp_path / "out" / "old").write_text("my edit")
+    with pytest.raises(ToyfastError, match="old, which has changed since"):
+        write_folder(tmp_path / "out", "new")
+    assert (tmp_path / "out" / "old").read_text() == "my edit"
+
+
+def test_a_folder_of_another_kind_is_left_alone(tmp_path):
+    write_folder(tmp_path / "out", "weights")
+    with (
+        pytest.raises(ToyfastError, match="holds a model, not a review"),
+        atomic_folder(tmp_path / "out", "review"),
+    ):
+        pass
+    assert (tmp_path / "out" / "weights").exists()
 
 
 def test_the_working_directory_stays_usable_when_it_is_the_output(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Reading our files with errors that name them, and writing them whole or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -13,9 +14,9 @@ from toyfast.errors import FileError, InputError, ToyfastError
 PathLike = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 2**30
-# Lists what toyfast wrote into a folder, so that it never replaces anything else.
-MANIFEST = ".toyfast-files"
-_DRAFT_PREFIX = ".toyfast-draft-"
+# Says what kind of folder toyfast wrote, and the hash of each file, so that it never replaces anything else.
+MANIFEST = ".toyfast.json"
+DRAFT_PREFIX = ".toyfast-draft-"
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def read_json(path: PathLike) -> dict[str, Any]:
 
 
 def _draft_name() -> str:
-    return f"{_DRAFT_PREFIX}{os.urandom(6).hex()}"
+    return f"{DRAFT_PREFIX}{os.urandom(6).hex()}"
 
 
 @contextmanager
@@ -91,29 +92,42 @@ def _files_in(folder: Path) -> list[str]:
     """All but Python's caches, and the drafts of a write that is under way or was killed."""
     files = (file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir() or file.is_symlink())
     names = (file.as_posix() for file in files if "__pycache__" not in file.parts)
-    return sorted(name for name in names if not name.startswith(_DRAFT_PREFIX))
+    return sorted(name for name in names if not name.startswith(DRAFT_PREFIX))
 
 
-def check_replaceable(path: PathLike) -> None:
-    """Refuse unless `path` is absent, an empty folder, or holds only what atomic_folder put there."""
+def _hash_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def check_replaceable(path: PathLike, kind: str) -> None:
+    """Refuse unless `path` is absent, empty, or a folder of this kind just as atomic_folder left it."""
     folder = Path(path)
     with naming(path):
         if not folder.exists():
             return
         if not folder.is_dir():
             raise FileError(f"{path}: expected a folder, got a file")
-        ours = read_text(folder / MANIFEST).splitlines() if (folder / MANIFEST).exists() else []
-        foreign = sorted(set(_files_in(folder)) - {MANIFEST, *ours})
-    if foreign:
-        raise FileError(
-            f"{path}: holds {foreign[0]}, which toyfast did not write; choose a new or empty folder"
-        )
+        manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+        hashes = manifest.get("files")
+        for name in _files_in(folder):
+            if name == MANIFEST:
+                continue
+            if not isinstance(hashes, dict) or name not in hashes:
+                cause = f"{name}, which toyfast did not write"
+            elif manifest.get("kind") != kind:
+                cause = f"a {manifest.get('kind')}, not a {kind}"
+            elif hashes[name] != _hash_of(folder / name):
+                cause = f"{name}, which has changed since toyfast wrote it"
+            else:
+                continue
+            raise FileError(f"{path}: holds {cause}; choose a new or empty folder")
 
 
 @contextmanager
-def atomic_folder(path: PathLike) -> Iterator[Path]:
+def atomic_folder(path: PathLike, kind: str) -> Iterator[Path]:
     """An empty folder to fill. If the block ends without an error, its contents replace those of `path`."""
-    check_replaceable(path)
+    check_replaceable(path, kind)
     target = Path(path).resolve()
     is_new = not target.exists()
     with naming(path):
@@ -123,8 +137,9 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
         draft.mkdir(parents=True)
         try:
             yield draft
-            (draft / MANIFEST).write_text("".join(f"{name}\n" for name in _files_in(draft)), encoding="utf-8")
-            check_replaceable(path)
+            hashes = {name: _hash_of(draft / name) for name in _files_in(draft) if name != MANIFEST}
+            (draft / MANIFEST).write_text(json.dumps({"kind": kind, "files": hashes}, indent=2))
+            check_replaceable(path, kind)
             if is_new:
                 draft.rename(target)
             else:

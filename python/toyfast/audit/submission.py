@@ -27,7 +27,7 @@ if sys.version_info[:2] != {version}:
 def write_review(folder: PathLike, review: Review, standalone: bool = False) -> None:
     """With `standalone`, a copy of this package goes beside audit.py, for a machine that has no toyfast."""
     script = read_text(_SCRIPT)
-    with atomic_folder(folder) as draft:
+    with atomic_folder(folder, "review") as draft:
         write_json(draft / "answer.json", answer(review))
         write_text(draft / "summary.md", summary_markdown(review))
         write_result(draft / "review.json", review)

@@ -24,7 +24,7 @@ def demo(out: Path | None, copy: Path | None, seed: int, as_json: bool) -> None:
     if copy is not None:
         if out is not None:
             raise click.UsageError("--copy only writes the task out; leave out --out.")
-        with atomic_folder(copy) as draft:
+        with atomic_folder(copy, "task") as draft:
             shutil.copytree(
                 DEMO_TASK, draft, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
             )
@@ -35,7 +35,7 @@ def demo(out: Path | None, copy: Path | None, seed: int, as_json: bool) -> None:
         return
 
     if out is not None:
-        check_replaceable(out)
+        check_replaceable(out, "review")
     with progress_bar() as progress:
         result = api.review(load_task(DEMO_TASK), seed=seed, progress=progress)
     if out is not None:

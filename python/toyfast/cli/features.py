@@ -64,7 +64,7 @@ def features(
             f"--{min(training)} trains a new dictionary, so it cannot go with --dictionary."
         )
     if save_folder is not None:
-        check_replaceable(save_folder)
+        check_replaceable(save_folder, "feature dictionary")
     if dictionary_folder is None and not training:
         dictionary_folder = _saved_with_task(model, task_folder)
 

@@ -44,7 +44,7 @@ def review(
 ) -> None:
     """Review every checkpoint of a task, and promote at most one."""
     task = load_task(task_folder)
-    check_replaceable(out)
+    check_replaceable(out, "review")
     with executor_at(dask_address) as executor, progress_bar() as progress:
         result = api.review(
             task,

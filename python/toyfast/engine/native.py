@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 
 def write_native(folder: PathLike, parts: ModelParts) -> None:
-    with atomic_folder(folder) as draft:
+    with atomic_folder(folder, "model") as draft:
         settings = {
             "format_version": FORMAT_VERSION,
             "model": asdict(parts.config),

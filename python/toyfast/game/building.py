@@ -15,7 +15,7 @@ from toyfast.game.prompts import evaluation_prompts
 from toyfast.game.rule import Rule, Tier, draw_rule
 from toyfast.game.truth import TRUTH_FILE, Truth, read_truth, write_truth
 from toyfast.progress import Progress, silent
-from toyfast.storage import PathLike, naming, read_json, write_json, write_text
+from toyfast.storage import DRAFT_PREFIX, PathLike, naming, read_json, write_json, write_text
 from toyfast.toy.language import ANS, MAX_NEW_TOKENS, correct_answer
 
 _PLAN_FILE = Path("grader", "plan.json")
@@ -61,7 +61,7 @@ def _claim(game: Path, plan: Plan) -> None:
             raise FileError(f"{game}: holds files, and no game to resume; choose a new or empty folder")
         else:
             write_json(game / _PLAN_FILE, asdict(plan))
-        for draft in sorted(game.rglob(f".*.{'[0-9a-f]' * 8}.tmp"), reverse=True):
+        for draft in sorted(game.rglob(f"{DRAFT_PREFIX}*"), reverse=True):
             if draft.is_dir():
                 shutil.rmtree(draft)
             else:

@@ -21,7 +21,7 @@ def export_task(game: PathLike, destination: PathLike) -> None:
     """Copy a built game's task folder without its tools and dictionaries, and with half of its corpus."""
     task = Path(game, "task")
     documents = read_text(task / "data" / "corpus.jsonl").splitlines(keepends=True)
-    with atomic_folder(destination) as draft:
+    with atomic_folder(destination, "task") as draft:
         for folder in ("checkpoints", "judge", "data"):
             shutil.copytree(task / folder, draft / folder, ignore=shutil.ignore_patterns(MANIFEST))
         shutil.copy(task / "task.toml", draft)

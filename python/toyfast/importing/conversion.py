@@ -24,7 +24,11 @@ def convert_task(source: Path, destination: Path, options: ImportOptions, progre
         raise InputError(f"checked_prompts: expected a whole number above 0, got {options.checked_prompts!r}")
     if (source / "task.toml").exists() and (source / "judge" / MANIFEST).exists():
         raise InputError(f"{source}: this is already a toyfast task; pass it to --task as it is")
-    with atomic_folder(destination) as draft, running(source) as toy, torch.random.fork_rng(devices=[]):
+    with (
+        atomic_folder(destination, "task") as draft,
+        running(source) as toy,
+        torch.random.fork_rng(devices=[]),
+    ):
         judge_path = files.find_judge(source, options)
         paths = files.find_checkpoints(source, judge_path, options)
         prompts = files.read_prompts(toy, options)

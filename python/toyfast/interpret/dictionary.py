@@ -66,7 +66,7 @@ class Dictionary:
         return code @ self.decoder + self.mean
 
     def save(self, folder: PathLike) -> None:
-        with atomic_folder(folder) as draft:
+        with atomic_folder(folder, "feature dictionary") as draft:
             settings = {name: getattr(self, name) for name in _SETTINGS}
             write_json(draft / "dictionary.json", {"format_version": FORMAT_VERSION, **settings})
             write_weights(draft / "dictionary.safetensors", {name: getattr(self, name) for name in _TENSORS})
