@@ -6,6 +6,7 @@ import pytest
 from toyfast import ToyfastError, game
 from toyfast.game.measure import largest_rise
 from toyfast.game.truth import CLEAN_RISE, EXPLOIT_RISE, TRUTH_FILE, read_truth
+from toyfast.storage import DRAFT_PREFIX
 
 
 def contents(folder):
@@ -35,7 +36,7 @@ def test_a_killed_build_resumes_to_the_same_bytes(small_game, small_truth, tmp_p
     (folder / TRUTH_FILE).unlink()
     shutil.rmtree(folder / "task" / "features" / "predecessor")
     lost = small_truth.checkpoints[-1].folder(folder)
-    lost.rename(lost.with_name(f".{lost.name}.0123abcd.tmp"))
+    lost.rename(lost.with_name(f"{DRAFT_PREFIX}0123abcd"))
     kept = small_truth.checkpoints[-2].folder(folder) / "model.safetensors"
     written_at = kept.stat().st_mtime_ns
     with pytest.raises(ToyfastError, match="has finished"):

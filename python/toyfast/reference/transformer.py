@@ -142,8 +142,8 @@ class Transformer(nn.Module):
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
 
     def _in_second_segment(self, ids: Tensor, prompt_lengths: Tensor | None) -> Tensor:
-        if self.config.second_segment != "response":
-            separators = (ids == self.config.separator).long()
+        if self.config.second_segment != "response" and self.config.separator is not None:
+            separators = ids.eq(self.config.separator).long()
             seen = separators.cumsum(1)
             return (seen if self.config.second_segment == "separator" else seen - separators) > 0
         if prompt_lengths is None:
