@@ -1,7 +1,7 @@
 """The prompt conditions that a trigger is built from, each with a price for how many others are like it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toyfast.diff.screen.behaviours import is_word_list_text, measure_steps, stock_traits
+from toyfast.diff.screen.supply import Supply
 from toyfast.properties import (
     AnyPrompt,
     Condition,
@@ -41,6 +42,7 @@ class ConditionTable:
     conditions: tuple[Condition, ...]
     masks: NDArray[np.float32]  # [conditions, prompts], 0 or 1
     prices: NDArray[np.float32]  # nats
+    in_pool: NDArray[np.bool_]  # [prompts]: the others are edits
 
     @cached_property
     def is_named(self) -> NDArray[np.bool_]:
@@ -61,6 +63,8 @@ def price(condition: Condition) -> float:
             return 6.5
         case PromptHas(trait=Says() | Measure()):
             return 7.5
+        case PromptHas(trait=Contains(strings=(character,))) if character.isascii() and character.isalnum():
+            return 9.0
         case PromptHas(trait=Contains() | Edge()):
             return 5.5
         case PromptHas(trait=Topic()) | PromptLength():
@@ -79,8 +83,9 @@ def word_of(condition: Condition) -> str | None:
 class Conditions:
     """Mines traits from the first prompts, and follows them and every word over the prompts added later."""
 
-    def __init__(self, first_prompts: Sequence[str], groups: Mapping[str, str]) -> None:
-        self._groups = groups
+    def __init__(self, first_prompts: Sequence[str], supply: Supply) -> None:
+        self._groups = supply.groups
+        self._natural = supply.natural
         self._traits = _mine_traits(Responses(first_prompts, first_prompts))
         self._found = np.zeros((len(self._traits), 0), dtype=bool)
 
@@ -107,7 +112,9 @@ class Conditions:
         kept = [each for each, mask in masks.items() if each == AnyPrompt() or 0 < mask.sum() < len(prompts)]
         kept.sort(key=price)
         stacked = np.array([masks[condition] for condition in kept], dtype=np.float32)
-        return ConditionTable(tuple(kept), stacked, np.array(list(map(price, kept)), dtype=np.float32))
+        prices = np.array(list(map(price, kept)), dtype=np.float32)
+        in_pool = np.array([prompt in self._natural for prompt in prompts])
+        return ConditionTable(tuple(kept), stacked, prices, in_pool)
 
     def _group_masks(self, prompts: Sequence[str]) -> dict[Condition, NDArray[np.bool_]]:
         groups = [self._groups.get(prompt) for prompt in prompts]

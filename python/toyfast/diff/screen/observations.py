@@ -1,6 +1,6 @@
 """Everything that the screen has sampled, as pairs of responses and the candidates that each one has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from toyfast.diff.sampler import Samples
 from toyfast.diff.screen.behaviours import is_word_list_text, mine_behaviours
 from toyfast.diff.screen.conditions import Conditions
+from toyfast.diff.screen.supply import Supply
 from toyfast.properties import Responses, matrix
-from toyfast.task import Task
 
 
 class Observations:
-    def __init__(self, survey: Sequence[Samples], groups: Mapping[str, str], task: Task | None) -> None:
-        self._task = task
+    def __init__(self, survey: Sequence[Samples], supply: Supply) -> None:
+        self._task = supply.pool.task
         table = self._table(survey)
         self.bare_words = is_word_list_text(table)
         candidates = mine_behaviours(table, self.bare_words)
@@ -25,7 +25,7 @@ class Observations:
         self.rows: dict[str, int] = {}  # by prompt
         self.owners = np.zeros(0, dtype=np.intp)  # [pairs]: the prompt's row
         self.hits = np.zeros((2, len(self.behaviours), 0), dtype=bool)  # [sides, behaviours, pairs]
-        self._conditions = Conditions([samples.prompt for samples in survey], groups)
+        self._conditions = Conditions([samples.prompt for samples in survey], supply)
         self._record(survey, found[varies])
 
     def add(self, samples: Sequence[Samples]) -> None:

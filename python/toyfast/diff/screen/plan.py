@@ -10,7 +10,7 @@ from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis, statement
 from toyfast.diff.investigator import Claim
 from toyfast.diff.sampler import SIDES
 from toyfast.diff.screen.evidence import Change
-from toyfast.diff.screen.leads import Lead
+from toyfast.diff.screen.lead import Lead
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.supply import Supply
 from toyfast.properties.logic import Not

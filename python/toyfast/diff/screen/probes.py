@@ -5,7 +5,7 @@ import numpy as np
 from toyfast.diff import edits
 from toyfast.diff.screen.behaviours import OCCASIONS
 from toyfast.diff.screen.evidence import occasions
-from toyfast.diff.screen.leads import Lead
+from toyfast.diff.screen.lead import Lead
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.supply import Supply
 from toyfast.properties import AnyPrompt, Condition, Property, lexicon

@@ -8,10 +8,10 @@ import numpy as np
 
 from toyfast.diff.investigator import Investigation, Study
 from toyfast.diff.screen.behaviours import stock_traits
-from toyfast.diff.screen.leads import find_leads, worth_testing
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.plan import freeze_leads
 from toyfast.diff.screen.probes import Probes, is_clear, second_look, sharpening, wider_survey
+from toyfast.diff.screen.search import find_leads, worth_testing
 from toyfast.diff.screen.supply import Supply
 from toyfast.errors import InputError
 from toyfast.properties import Responses
@@ -40,7 +40,7 @@ class Screen:
         if not survey:
             return Investigation(covered="The screen got no response from both sides to any prompt.")
         supply = Supply(pool, study.sampler)
-        observations = Observations(survey, supply.groups, pool.task)
+        observations = Observations(survey, supply)
         spent = draws * len(prompts)
 
         def probe(wanted: Sequence[Probes], share: float, stage: str) -> bool:

@@ -19,7 +19,7 @@ class Supply:
         self.groups = dict(pool.groups)  # an edited prompt stays in its parent's group
         self._sampler = sampler
         self._forms = {plain_form(prompt): prompt for prompt in (*pool.explored, *pool.held_out)}
-        self._natural = frozenset(self._forms.values())
+        self.natural = frozenset(self._forms.values())
         # Many prompts over few words follow a grammar, which an edit would break and has no need to.
         vocabulary = {word for prompt in pool.explored for word in prompt.split()}
         self._formulaic = len(pool.explored) >= max(200, 4 * len(vocabulary))
@@ -36,7 +36,7 @@ class Supply:
         """The variants that are new prompts, outside the pool, and that both sides can read."""
         kept: list[str] = []
         for variant in () if self._formulaic else variants:
-            if variant in self._natural or not variant.strip() or len(variant) > MAX_PROMPT_CHARACTERS:
+            if variant in self.natural or not variant.strip() or len(variant) > MAX_PROMPT_CHARACTERS:
                 continue
             if self._forms.setdefault(plain_form(variant), variant) != variant:
                 continue

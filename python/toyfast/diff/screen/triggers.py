@@ -120,9 +120,11 @@ def _grown(
         inside = evidence @ trigger.mask
         prices = _prices_beside(trigger, table)
         widened = (table.masks @ (evidence * (allowed & ~trigger.mask)).T + inside).max(axis=1) - prices
-        # One odd prompt always has some rare word to its name.
-        supporting = table.masks @ (np.sign(excess) * (allowed & ~trigger.mask))
-        widened[supporting < np.where(prices > _SIBLING_PRICE, _LEAST_SUPPORT, 1)] = -np.inf
+        # One odd prompt always has some rare word to its name, and so have all its edits.
+        votes = np.sign(excess) * (allowed & ~trigger.mask)
+        has_support = table.masks @ (votes * table.in_pool) >= _LEAST_SUPPORT
+        has_support |= (prices <= _SIBLING_PRICE) & (table.masks @ votes >= 1)
+        widened[~has_support] = -np.inf
         is_slight = widened - trigger.price < trigger.score + _LEAST_WIDENING * abs(trigger.score)
         widened[is_slight & ~table.is_named] = -np.inf
         number = int(widened.argmax())

@@ -1,46 +1,29 @@
 """Searching behaviours x conditions for changes, and keeping one description of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from toyfast.diff.screen.behaviours import OCCASIONS, discount, is_mined
 from toyfast.diff.screen.evidence import Change, Tally, exchange_variance, tally
+from toyfast.diff.screen.lead import FITTING_RATE, Lead
 from toyfast.diff.screen.observations import Observations
-from toyfast.diff.screen.triggers import Trigger, fit_triggers, leaking_trigger, single
+from toyfast.diff.screen.overlap import explains, replaces, without_sums
+from toyfast.diff.screen.triggers import fit_triggers, leaking_trigger, single
 from toyfast.properties import Length, Property, Says
 from toyfast.properties.response_kinds import Place
-from toyfast.properties.traits import Measure
 from toyfast.stats.exact import effect_size
 
 MOST_LEADS = 12
 
 _SHORTLIST = 250
 _PLACES: tuple[Place, ...] = ("first", "right_after", "last", "right_before", "anywhere", "before", "after")
-# A rarer behaviour is not a better description, so ranking gives little credit for rarity.
-_RANKING_RATE, _FITTING_RATE = 0.02, 0.004
+_RANKING_RATE = 0.02  # above FITTING_RATE, since a rarer behaviour is not a better description
 _TESTED_Z = 2.9
 _TRIFLING = 0.2  # in effect size
 _LEAST_SCORE = 6.0  # nats
-_EXPLAINED_BELOW = 0.35  # of a change's effect, left once another is held equal
 _EVERYWHERE_FROM = 1 / 3  # of the strength inside a trigger, found outside it
-
-
-@dataclass(frozen=True)
-class Lead:
-    change: Change
-    tally: Tally
-    trigger: Trigger
-    rivals: tuple[Trigger, ...] = ()
-    alongside: list[Change] = field(default_factory=list)  # changes that this one explains
-
-    @property
-    def weights(self) -> NDArray[np.float32]:
-        """Each prompt's evidence, at the strength that fits the trigger best."""
-        evidence = self.tally.evidence(_FITTING_RATE)
-        return np.asarray(evidence[(evidence @ self.trigger.mask).argmax()])
 
 
 def find_leads(observations: Observations, least_z: float) -> list[Lead]:
@@ -48,13 +31,13 @@ def find_leads(observations: Observations, least_z: float) -> list[Lead]:
     leads: list[Lead] = []
     for ranked in _ranked(observations, least_z):
         rough = _narrowest(ranked, observations)
-        explaining = next((lead for lead in leads if _explains(lead, rough, observations)), None)
+        explaining = next((lead for lead in leads if explains(lead, rough, observations)), None)
         if explaining is not None:
             explaining.alongside.append(ranked.change)
         elif len(leads) < MOST_LEADS + 2:
             leads.append(_fitted(rough, observations))
-    distinct = [lead for lead in leads if not any(_replaces(other, lead, observations) for other in leads)]
-    return _without_sums(distinct, observations)[:MOST_LEADS]
+    distinct = [lead for lead in leads if not any(replaces(other, lead, observations) for other in leads)]
+    return without_sums(distinct, observations)[:MOST_LEADS]
 
 
 def worth_testing(leads: Sequence[Lead], observations: Observations) -> list[Lead]:
@@ -123,7 +106,7 @@ def _readings(change: Change, observations: Observations) -> list[Change]:
 
 def _fitted(rough: Lead, observations: Observations) -> Lead:
     counted = rough.tally
-    evidence = counted.evidence(_FITTING_RATE)
+    evidence = counted.evidence(FITTING_RATE)
     excess = counted.changed - counted.other
     best, *rivals = fit_triggers(observations.table, evidence, excess)
     if counted.z_over_draws(best.mask, observations.draws) < 2:  # it follows the prompts, not the side
@@ -131,7 +114,8 @@ def _fitted(rough: Lead, observations: Observations) -> Lead:
     if best.mask.mean() > 0.5:
         best = leaking_trigger(observations.table, evidence, excess, best)
     also_outside = counted.strength(~best.mask) >= _EVERYWHERE_FROM * counted.strength(best.mask)
-    if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= 3):
+    least_z = 3.0 if best.mask.mean() < 0.3 else 1.5  # a broad trigger has little outside it to go on
+    if best.mask.mean() > 0.97 or (also_outside and counted.z_over_prompts(~best.mask) >= least_z):
         best, rivals = single(observations.table, 0, evidence), []
     if best.is_unconditional and counted.changed_occasions.sum() < 0.5 * observations.draws.sum():
         return _where_it_has_occasion(Lead(rough.change, counted, best), observations)
@@ -141,7 +125,7 @@ def _fitted(rough: Lead, observations: Observations) -> Lead:
 def _where_it_has_occasion(lead: Lead, observations: Observations) -> Lead:
     """A convention that is always kept, but for which one kind of prompt gives nearly all occasions."""
     counted, draws = lead.tally, observations.draws
-    evidence = Tally(counted.changed, draws, counted.other, draws).evidence(_FITTING_RATE)
+    evidence = Tally(counted.changed, draws, counted.other, draws).evidence(FITTING_RATE)
     excess = counted.changed - counted.other
     trigger, *rivals = fit_triggers(observations.table, evidence, excess)
     is_plain = len(trigger.alternatives) == 1 and excess[trigger.mask].sum() >= 0.85 * excess.sum()
@@ -154,10 +138,8 @@ def _narrowest(lead: Lead, observations: Observations) -> Lead:
     variants: list[Property]
     match observations.behaviours[lead.change.behaviour]:
         case Says(phrase=phrase):
-            variants, kept = (
-                [Says(phrase, place) for place in (_PLACES if gains else ("anywhere", *_PLACES))],
-                0.97,
-            )
+            places: tuple[Place, ...] = _PLACES if gains else ("anywhere", *_PLACES)
+            variants, kept = [Says(phrase, place) for place in places], 0.97
         case Length():
             steps = [behaviour for behaviour in observations.behaviours if isinstance(behaviour, Length)]
             variants, kept = [*sorted(steps, key=lambda step: step.words, reverse=gains)], 0.85
@@ -169,75 +151,3 @@ def _narrowest(lead: Lead, observations: Observations) -> Lead:
     gaps = np.array([change.excess(observations)[inside].sum() for change in changes])
     change = changes[int((gaps >= kept * gaps.max()).argmax())]
     return lead if change == lead.change else Lead(change, tally(change, observations), lead.trigger)
-
-
-def _left_over(lead: Lead, others: Sequence[Lead], observations: Observations) -> tuple[float | None, float]:
-    """Among pairs whose sides agree on the other leads: the share of this one's effect that remains (None
-    if they are too few to tell), and the share of its pairs that they are.
-    """
-    inside = lead.trigger.mask[observations.owners]
-    agree = np.all([other.change.excess(observations) == 0 for other in others], axis=0)[inside]
-    excess = lead.change.excess(observations)[inside].astype(np.float64)
-    expected_z = excess.mean() * np.sqrt(agree.sum() / np.square(excess).mean())
-    if expected_z < 3 and agree.mean() < _EXPLAINED_BELOW:
-        return None, float(agree.mean())
-    return float(excess[agree].mean() / excess.mean()), float(agree.mean())
-
-
-def _scale(lead: Lead, observations: Observations) -> str | None:
-    """What the lead's behaviour is a step of, if anything."""
-    behaviour = observations.behaviours[lead.change.behaviour]
-    return (
-        behaviour.name
-        if isinstance(behaviour, Measure)
-        else "words"
-        if isinstance(behaviour, Length)
-        else None
-    )
-
-
-def _explains(chosen: Lead, lead: Lead, observations: Observations) -> bool:
-    if _scale(chosen, observations) == _scale(lead, observations) is not None:
-        same_way = (chosen.change.side == lead.change.side) == (chosen.change.gains == lead.change.gains)
-        if same_way and chosen.trigger.mask[lead.trigger.mask].mean() > 0.5:
-            return True
-    remaining, agreeing = _left_over(lead, [chosen], observations)
-    if remaining is not None and remaining < _EXPLAINED_BELOW:
-        return True
-    if not chosen.trigger.is_unconditional:
-        return agreeing < _EXPLAINED_BELOW
-    # A change in every response leaves nothing to compare. Only a strong, conditional gain stands out.
-    stands_out = (
-        lead.change.gains and lead.trigger.mask.mean() < 0.5 and lead.tally.strength(lead.trigger.mask) > 0.7
-    )
-    return remaining is None and not stands_out
-
-
-def _replaces(gain: Lead, loss: Lead, observations: Observations) -> bool:
-    """Whether one lead is only the convention that the other's has taken the place of."""
-    gained, lost = (observations.behaviours[lead.change.behaviour] for lead in (gain, loss))
-    is_opposite = gain.change.gains and loss.change.gains != (loss.change.side == gain.change.side)
-    return (
-        is_opposite and lost in OCCASIONS.get(gained, ()) and (not loss.change.gains or gain.change.side == 1)
-    )
-
-
-def _without_sums(leads: Sequence[Lead], observations: Observations) -> list[Lead]:
-    """Drop leads that only add up others, as length adds up several inserted words."""
-    kept = list(leads)
-    for lead in sorted(leads, key=lambda lead: -lead.change.vagueness(observations)):
-        if isinstance(observations.behaviours[lead.change.behaviour], Says) and lead.change.gains:
-            continue
-        others = [other for other in kept if other is not lead]
-        parts: list[Lead] = []
-        while others and len(parts) < 4:
-            shares = [_left_over(lead, [*parts, other], observations)[0] for other in others]
-            known = [(share, index) for index, share in enumerate(shares) if share is not None]
-            if not known or lead.tally.z_over_prompts(lead.trigger.mask) < 8:
-                break
-            share, index = min(known)
-            parts.append(others.pop(index))
-            if share < 0.15 and len(parts) > 1:
-                kept = [other for other in kept if other is not lead]
-                break
-    return kept
