@@ -1,7 +1,12 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from toyfast import _core
+
+# This holds torch, but not toyfast, to one thread. On tiny models more only wait for each other.
+os.environ["MKL_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

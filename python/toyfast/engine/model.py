@@ -1,7 +1,7 @@
 """What language models and judges share: packed weights in the core, saving and pickling."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +45,10 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of the config and the weights' values, wherever and however they were stored."""
-        digest = hashlib.sha256(repr(self.config).encode())
+        # Fields at their defaults are left out, so that adding one to Config changes no model's hash.
+        values = ((field, getattr(self.config, field.name)) for field in fields(self.config))
+        settings = sorted((field.name, value) for field, value in values if value != field.default)
+        digest = hashlib.sha256(repr(settings).encode())
         for name in self._dtypes:
             digest.update(self._core.tensor(name).data)
         return digest.hexdigest()
