@@ -5,18 +5,18 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.job import Setting
+from bench.job import Job, Setting
 from bench.peers import ENGINES
 from bench.workloads import WORKLOADS, Workload
 
-TUNING_SECONDS = 5
+TUNING_SECONDS = 4
 TIMING_SECONDS = 0.7
 
 
@@ -57,18 +57,22 @@ def settings_to_try(workload: Workload, engine: str) -> list[Setting]:
     return list(dict.fromkeys([*by_batch[: len(fusions)], widest, *by_batch]))
 
 
-def tune(run: Callable[[Setting], Any], settings: list[Setting]) -> Setting:
-    run(settings[0])
+def tune(run: Callable[[Job, Setting], Any], job: Job, settings: list[Setting]) -> Setting:
+    run(job, settings[0])
     if len(settings) == 1:
         return settings[0]
-    deadline = time.perf_counter() + TUNING_SECONDS
-    trials = {}
+    # A new setting may load the model again, which must not count against it.
+    warm_up = replace(job, prompts=job.prompts[:2], responses=job.responses and job.responses[:2])
+    trials: dict[Setting, float] = {}
+    spent = 0.0
     for setting in settings:
-        trials[setting] = timed(partial(run, setting))[0]
-        # A new setting may have loaded the model again, so a short one gets a warm turn too.
-        if trials[setting] < 1:
-            trials[setting] = min(trials[setting], timed(partial(run, setting))[0])
-        if time.perf_counter() > deadline and len(trials) >= 3:
+        run(warm_up, setting)
+        times = [timed(partial(run, job, setting))[0]]
+        if times[0] < 0.5:
+            times.append(timed(partial(run, job, setting))[0])
+        trials[setting] = min(times)
+        spent += sum(times)
+        if spent > TUNING_SECONDS and len(trials) >= 3:
             break
     return min(trials, key=trials.__getitem__)
 
@@ -76,9 +80,9 @@ def tune(run: Callable[[Setting], Any], settings: list[Setting]) -> Setting:
 def main() -> None:
     """The file holds the settings to try, and is left holding the fields of a Timing."""
     workload, engine, file = sys.argv[1:]
-    run = partial(ENGINES[engine].load(), WORKLOADS[workload].job())
-    best = tune(run, pickle.loads(Path(file).read_bytes()))
-    seconds, output = median_seconds(partial(run, best))
+    run, job = ENGINES[engine].load(), WORKLOADS[workload].job()
+    best = tune(run, job, pickle.loads(Path(file).read_bytes()))
+    seconds, output = median_seconds(partial(run, job, best))
     Path(file).write_bytes(pickle.dumps((seconds, best, np.asarray(output))))
 
 

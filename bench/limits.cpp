@@ -1,8 +1,11 @@
 // Prints this machine's float32 multiply-add rate and its memory read rate, both per second, on N threads.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -20,9 +23,9 @@ using Vec = float __attribute__((vector_size(4 * kWidth)));
 volatile float opaque = 0.5f;
 
 template <class Work>
-double best_seconds(int threads, Work work) {
+double best_seconds(int repeats, int threads, Work work) {
   double best = 1e9;
-  for (int repeat = 0; repeat < 7; ++repeat) {
+  for (int repeat = 0; repeat < repeats; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::thread> team;
     for (int thread = 0; thread < threads; ++thread) team.emplace_back(work, thread);
@@ -57,12 +60,18 @@ void read_in_streams(const Vec* data, size_t count) {
 int main(int, char** arguments) {
   const int threads = std::atoi(arguments[1]);
   constexpr long kSteps = 20'000'000;
-  const double compute_seconds = best_seconds(threads, [](int) { multiply_add(kSteps); });
+  const double compute_seconds = best_seconds(15, threads, [](int) { multiply_add(kSteps); });
 
-  const std::vector<Vec> data((size_t(1) << 30) / sizeof(Vec));
-  const size_t share = data.size() / threads;
+  // About the size of the benchmarks' larger models, and on huge pages as they are.
+  constexpr size_t kBytes = size_t(320) << 20;
+  Vec* const data = static_cast<Vec*>(std::aligned_alloc(size_t(2) << 20, kBytes));
+#ifdef MADV_HUGEPAGE
+  madvise(data, kBytes, MADV_HUGEPAGE);
+#endif
+  std::memset(data, 0, kBytes);
+  const size_t share = kBytes / sizeof(Vec) / threads;
   const double read_seconds =
-      best_seconds(threads, [&](int thread) { read_in_streams(&data[thread * share], share); });
+      best_seconds(200, threads, [&](int thread) { read_in_streams(&data[thread * share], share); });
   std::printf("%g %g\n", double(threads) * kSteps * kChains * kWidth / compute_seconds,
-              data.size() * sizeof(Vec) / read_seconds);
+              kBytes / read_seconds);
 }

@@ -22,10 +22,12 @@ class Engine:
     package: str  # which must be installed
     families: tuple[str, ...] = ("gpt2", "llama", "bert")
     only_scores: bool = False
+    has_cache: bool = True  # without one, long responses would take minutes
     exact: bool = True  # whether it computes in float32, and so counts as a peer
 
     def can_run(self, job: Job) -> bool:
         suits = job.family in self.families and (job.responses is not None or not self.only_scores)
+        suits &= self.has_cache or job.new_tokens <= 6
         return suits and importlib.util.find_spec(self.package) is not None
 
     def load(self) -> Callable[[Job, Setting], Any]:
@@ -36,7 +38,7 @@ class Engine:
 ENGINES = {
     "toyfast": Engine("ours:run", "toyfast"),
     "transformers": Engine("hugging_face:run", "transformers"),
-    "torch": Engine("plain_torch:without_cache", "torch", ("gpt2",)),
+    "torch": Engine("plain_torch:without_cache", "torch", ("gpt2",), has_cache=False),
     "torch-kv": Engine("plain_torch:with_cache", "torch", ("gpt2",)),
     "torch-tree": Engine("plain_torch:on_tree", "torch", ("gpt2",), only_scores=True),
     "ctranslate2": Engine("ct2:run", "ctranslate2"),
