@@ -57,6 +57,7 @@ def test_exit_does_not_wait_for_a_daemon_threads_calls():
     assert output == ["leaving"]
 
 
+@pytest.mark.measures_process
 @pytest.mark.parametrize(
     "call",
     [
@@ -80,7 +81,7 @@ def test_ctrl_c_stops_a_long_call_and_the_next_one_works(call):
     assert output == ["True", "True"]
 
 
-@pytest.mark.measures_memory
+@pytest.mark.measures_process
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
 def test_memory_levels_off_over_many_calls_and_loads():
     early, late = run("""
@@ -95,7 +96,7 @@ def test_memory_levels_off_over_many_calls_and_loads():
     assert float(late) - float(early) < 10
 
 
-@pytest.mark.measures_memory
+@pytest.mark.measures_process
 def test_absurd_requests_are_refused_under_a_memory_cap():
     output = run("""
         resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
