@@ -45,7 +45,7 @@ def main() -> int:
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"unknown workloads: {' '.join(sorted(unknown))}")
 
-    limits = measure_limits(2)
+    limits = measure_limits(2, False)
     gigaflops, gigabytes = 2e-9 * limits.multiply_adds, 1e-9 * limits.bytes_read
     print(f"Two threads: {gigaflops:.0f} GFLOP/s, {gigabytes:.0f} GB/s from memory\n")
     comparisons: list[Comparison] = []

@@ -19,7 +19,7 @@ class Limits:
 
 
 @cache
-def measure_limits(threads: int, avx2: bool = False) -> Limits:
+def measure_limits(threads: int, avx2: bool) -> Limits:
     def compile_to(path: Path) -> None:
         flags = [
             "-std=c++17",
