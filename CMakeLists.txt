@@ -35,6 +35,7 @@ add_library(core STATIC
   csrc/model/matrix.cpp
   csrc/model/model.cpp
   csrc/model/operations.cpp
+  csrc/model/screen.cpp
   csrc/model/token_tree.cpp
   csrc/runtime/evaluate.cpp
   csrc/runtime/generate.cpp
@@ -58,7 +59,7 @@ endfunction()
 add_kernels(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma -mf16c)
-  add_kernels(avx512 -mavx512f -mavx512dq -mfma -mf16c -mprefer-vector-width=512)
+  add_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mfma -mf16c -mprefer-vector-width=512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernels(neon)
 endif()

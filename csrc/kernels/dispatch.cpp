@@ -11,7 +11,8 @@ std::vector<Isa> available_isas() {
 #if defined(__x86_64__)
   // Every CPU with AVX2 and FMA also has F16C.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw")) {
       isas.push_back({"avx512", &avx512_kernels});
     }
     isas.push_back({"avx2", &avx2_kernels});

@@ -2,10 +2,11 @@
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
 #include "kernels/rowwise.h"
+#include "kernels/screen.h"
 
 namespace toyfast {
 
-extern const Kernels TOYFAST_KERNELS = {matmul, normalize,    attend,     rotate,
-                                        argmax, exponentiate, sum_blocks, tally_from};
+extern const Kernels TOYFAST_KERNELS = {matmul,       normalize,  attend,     rotate,       argmax,
+                                        exponentiate, sum_blocks, tally_from, encode_strip, bound_strips};
 
 }  // namespace toyfast

@@ -91,6 +91,31 @@ struct Attention {
   float scale;
 };
 
+// Weights rounded to 8 bits: a weight is about its code times its output's scale.
+struct CodedWeights {
+  uint16_t* codes;    // [strips, pairs, kLanes]: the codes of two neighbouring inputs
+  float* scales;      // [strips * kLanes]
+  const float* bias;  // [strips * kLanes]
+  int pairs;
+};
+constexpr int kLargestCode = 127;
+// The product of two scales is still a normal float.
+constexpr float kSmallestScale = 0x1p-60f;
+
+struct RowCoding {
+  float scale, slack;
+};
+
+// output[row, strip] = the strip's largest (input x codes * the row's scale + its slack) * scale + bias
+struct Bound {
+  CodedWeights weights;
+  const int16_t* input;      // [rows, 2 * pairs]
+  const RowCoding* codings;  // [rows]
+  int rows;
+  float* output;  // [rows, strips]
+  size_t output_stride;
+};
+
 struct Tally {
   int count;
   float sum;
@@ -113,6 +138,9 @@ struct Kernels {
   void (*sum_blocks)(const float* values, int blocks, float* sums);
   // Counts and adds up the values that are at least `least`, which is above zero.
   Tally (*tally_from)(const float* values, int count, float least);
+  // These two are null where they would save no time. bound_strips takes whole panels.
+  void (*encode_strip)(const PackedWeights& packed, int strip, const CodedWeights& coded);
+  void (*bound_strips)(const Bound& job, int begin, int end);
 };
 
 }  // namespace toyfast

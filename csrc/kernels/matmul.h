@@ -206,16 +206,22 @@ void multiply(const Matmul& job, float* scratch) {
   }
 }
 
+// Calls work(weight), for the type of its argument.
+template <class Work>
+TOYFAST_INLINE void with_weight_type(WeightType type, Work work) {
+  switch (type) {
+    case WeightType::kFloat32:
+      return work(float{});
+    case WeightType::kFloat16:
+      return work(Float16{});
+    case WeightType::kBfloat16:
+      return work(Bfloat16{});
+  }
+}
+
 void matmul(const Matmul& job, float* scratch) {
   if (job.rows == 0 || job.weights.begin == job.weights.end) return;
-  switch (job.weights.packed.type) {
-    case WeightType::kFloat32:
-      return multiply<float>(job, scratch);
-    case WeightType::kFloat16:
-      return multiply<Float16>(job, scratch);
-    case WeightType::kBfloat16:
-      return multiply<Bfloat16>(job, scratch);
-  }
+  with_weight_type(job.weights.packed.type, [&]<class Weight>(Weight) { multiply<Weight>(job, scratch); });
 }
 
 }  // namespace

@@ -121,7 +121,31 @@ void Forward::embed() {
   if (config_.embedding_norm) normalize_residual(model_.embedding_norm);
 }
 
-void Forward::read_out(size_t count, const std::function<void(size_t, float*)>& fill,
+const Table& Forward::start_head(const Fill& fill, size_t first, int size, bool apply_final_norm) {
+  head_input_.reserve(size);
+  for (int row = 0; row < size; ++row) fill(first + row, head_input_.row(row));
+  if (apply_final_norm && config_.final_norm) {
+    operations_.normalize(model_.final_norm, head_input_, size, head_input_);
+  }
+  if (config_.head_norm) operations_.normalize(model_.head_norm, head_input_, size, head_input_);
+  const Table* input = &head_input_;
+  for (size_t layer = 0; layer + 1 < head_.size(); input = &head_[layer++]) {
+    head_[layer].reserve(size);
+    operations_.multiply(*input, size, {{model_.head[layer], head_[layer], config_.head_activation}});
+  }
+  return *input;
+}
+
+bool Forward::screen_out(const Fill& fill, std::span<int> best) {
+  const size_t most_rows = chunk_rows(model_);
+  for (size_t first = 0; search_ && first < best.size(); first += most_rows) {
+    const std::span<int> batch = best.subspan(first, std::min(most_rows, best.size() - first));
+    if (!search_->find_best(start_head(fill, first, int(batch.size()), false), batch)) search_.reset();
+  }
+  return search_.has_value();
+}
+
+void Forward::read_out(size_t count, const Fill& fill,
                        const std::function<void(size_t, const float*, int)>& use, bool apply_final_norm) {
   constexpr size_t kOutputFloats = 4 << 20, kFewestRows = 64;
   const size_t most_rows =
@@ -129,17 +153,9 @@ void Forward::read_out(size_t count, const std::function<void(size_t, float*)>& 
   for (size_t batch = 0, batches = ceil_div(count, most_rows); batch < batches; ++batch) {
     const size_t first = count * batch / batches;
     const int size = int(count * (batch + 1) / batches - first);
-    head_input_.reserve(size);
-    for (int row = 0; row < size; ++row) fill(first + row, head_input_.row(row));
-    if (apply_final_norm && config_.final_norm)
-      operations_.normalize(model_.final_norm, head_input_, size, head_input_);
-    if (config_.head_norm) operations_.normalize(model_.head_norm, head_input_, size, head_input_);
-    for (size_t layer = 0; layer < head_.size(); ++layer) {
-      const Activation activation = layer + 1 < head_.size() ? config_.head_activation : Activation::kNone;
-      head_[layer].reserve(size);
-      operations_.multiply(layer ? head_[layer - 1] : head_input_, size,
-                           {{model_.head[layer], head_[layer], activation}});
-    }
+    head_.back().reserve(size);
+    operations_.multiply(start_head(fill, first, size, apply_final_norm), size,
+                         {{model_.head.back(), head_.back()}});
     const size_t pieces = size_t(size) * config_.outputs >= 8192 ? team_.threads() : 1;
     team_.split(size, pieces, [&](size_t begin, size_t end, int thread) {
       for (size_t row = begin; row < end; ++row) use(first + row, head_.back().row(row), thread);
@@ -213,6 +229,7 @@ Forward::Forward(const Model& model, Team& team)
       inner_(config_.mlp_width),
       head_input_(config_.pooled_width()) {
   for (const Linear& layer : model.head) head_.emplace_back(layer.weight.outputs());
+  if (model.screen) search_.emplace(*model.screen, team);
 }
 
 int Forward::chunk_rows(const Model& model) { return model.is_small() ? 192 : 288; }

@@ -23,8 +23,12 @@ class Forward {
 
   // The head on `count` states, a bounded batch at a time. fill(index, state) writes a state that has been
   // through the final norm, unless `apply_final_norm`. use(index, outputs, thread) may run on any thread.
-  void read_out(size_t count, const std::function<void(size_t, float*)>& fill,
-                const std::function<void(size_t, const float*, int)>& use, bool apply_final_norm = false);
+  using Fill = std::function<void(size_t, float*)>;
+  void read_out(size_t count, const Fill& fill, const std::function<void(size_t, const float*, int)>& use,
+                bool apply_final_norm = false);
+  // For each of best.size() states, the first place of the head's largest output. Returns false, from then
+  // on, if the model has no screen or it does not pay.
+  bool screen_out(const Fill& fill, std::span<int> best);
 
  private:
   // Nodes that go through all the layers together.
@@ -38,6 +42,9 @@ class Forward {
   void run_layer(int index, const Chunk& chunk);
   void attend(int index, const Chunk& chunk);
   void attend_folded(int index, const Chunk& chunk);
+
+  // Returns the input of the head's last layer, for the states [first, first + size).
+  const Table& start_head(const Fill& fill, size_t first, int size, bool apply_final_norm);
 
   void embed();
   void look_up_first_layer(NodeStore& store);
@@ -70,7 +77,8 @@ class Forward {
   Table gate_, inner_;                  // [rows, mlp_width]
   Table head_input_;                    // [rows, pooled_width]
   std::vector<Table> head_;             // [rows, outputs] for each layer of the head
-  std::vector<float> rotations_;        // [position, rotary_dim]: cosines, then sines
+  std::optional<Screen::Search> search_;
+  std::vector<float> rotations_;  // [position, rotary_dim]: cosines, then sines
 };
 
 }  // namespace toyfast

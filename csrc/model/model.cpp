@@ -77,10 +77,10 @@ class Model::Loader {
     return {vector(name + ".weight", size), vector(name + ".bias", size), size};
   }
 
-  void pack_matrices(Interrupt& interrupt) {
-    Team(model_.threads, interrupt).split(placed_.size(), placed_.size(), [&](size_t begin, size_t end, int) {
+  void pack_matrices(Team& team) {
+    team.split(placed_.size(), placed_.size(), [&](size_t begin, size_t end, int) {
       for (size_t i = begin; i < end; ++i) {
-        interrupt.check();
+        team.interrupt().check();
         placed_[i].is_finite = placed_[i].matrix.pack(placed_[i].source);
       }
     });
@@ -122,7 +122,11 @@ Model::Model(Config settings, const Tensors& tensors, const Kernels& isa, int th
   connect(loader);
   fold_last_attention(loader);
   link_weights();
-  loader.pack_matrices(interrupt);
+  Team team(threads, interrupt);
+  loader.pack_matrices(team);
+  if (config.pooling == Pooling::kNone && Screen::pays_for(head.back().weight, kernels)) {
+    screen.emplace(head.back().weight, head.back().bias, kernels, team);
+  }
 }
 
 void Model::connect(Loader& loader) {

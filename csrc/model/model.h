@@ -6,6 +6,7 @@
 
 #include "model/config.h"
 #include "model/matrix.h"
+#include "model/screen.h"
 #include "support/buffer.h"
 #include "support/team.h"
 
@@ -63,7 +64,8 @@ class Model {
   const float* rotary_frequencies = nullptr;
   Norm embedding_norm, final_norm, head_norm;
   std::vector<Layer> layers;
-  std::vector<Linear> head;  // the hidden layers, then the output
+  std::vector<Linear> head;      // the hidden layers, then the output
+  std::optional<Screen> screen;  // of a language model's output
 
   std::vector<FoldedHead> folded_heads;  // of the last layer, or none
 

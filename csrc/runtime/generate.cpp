@@ -138,23 +138,37 @@ class Decoder {
     const auto fill = [&](size_t group, float* state) {
       std::copy_n(stream_.store.state(live_[groups_[group]].node), config_.width, state);
     };
+    const GenerateOptions& options = job_.options;
+    best_.resize(groups_.size() - 1);
+    if (options.sampling.is_greedy() && !options.logprobs && stream_.forward.screen_out(fill, best_)) {
+      for (size_t group = 0; group < best_.size(); ++group) {
+        for (Sample& sample : samples_of(group)) append(sample, best_[group]);
+      }
+      return;
+    }
     stream_.forward.read_out(groups_.size() - 1, fill, [&](size_t group, const float* logits, int thread) {
-      const std::span<Sample> samples(&live_[groups_[group]], groups_[group + 1] - groups_[group]);
       Distribution& distribution = distributions_[thread];
       distribution.reset(logits);
-      for (Sample& sample : samples) choose_token(sample, distribution);
-      std::ranges::sort(samples, {}, &Sample::chosen);
+      for (Sample& sample : samples_of(group)) draw(sample, distribution);
+      std::ranges::sort(samples_of(group), {}, &Sample::chosen);
     });
   }
 
-  void choose_token(Sample& sample, Distribution& distribution) const {
+  std::span<Sample> samples_of(size_t group) {
+    return std::span(live_).subspan(groups_[group], groups_[group + 1] - groups_[group]);
+  }
+
+  void draw(Sample& sample, Distribution& distribution) const {
+    const size_t step = sample.completion->tokens.size();
+    append(sample, distribution.draw(job_.options.sampling, uniform(sample.key, sample.draw, step)));
+    if (job_.options.logprobs) sample.completion->logprobs.push_back(distribution.logprob(sample.chosen));
+  }
+
+  void append(Sample& sample, int token) const {
     Completion& completion = *sample.completion;
-    const size_t step = completion.tokens.size();
-    if (step == 0) completion.tokens.reserve(std::min(sample.tokens_left, 8));
-    sample.chosen = distribution.draw(job_.options.sampling, uniform(sample.key, sample.draw, step));
-    completion.tokens.push_back(sample.chosen);
-    if (job_.options.logprobs) completion.logprobs.push_back(distribution.logprob(sample.chosen));
-    completion.stopped = job_.is_stop[sample.chosen];
+    if (completion.tokens.empty()) completion.tokens.reserve(std::min(sample.tokens_left, 8));
+    completion.tokens.push_back(sample.chosen = token);
+    completion.stopped = job_.is_stop[token];
     --sample.tokens_left;
   }
 
@@ -190,6 +204,7 @@ class Decoder {
   std::deque<Sample> waiting_;
   std::vector<Sample> live_;
   std::vector<size_t> groups_;  // where each node's samples start in live_
+  std::vector<int> best_;       // each group's likeliest token
   std::vector<Symbol> resumed_;
 };
 
