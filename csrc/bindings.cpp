@@ -130,10 +130,11 @@ void read_ids(const Config& config, PyObject* source, size_t row, std::vector<in
   }
 }
 
-Rows read_rows(const Model& model, const py::tuple& prompts, const std::optional<py::tuple>& responses = {}) {
+Rows read_rows(const Model& model, const py::tuple& prompts, const std::optional<py::tuple>& responses = {},
+               std::optional<int> masked_token = {}) {
   if (responses && responses->size() != prompts.size())
     throw Refusal("expected one response for each prompt");
-  Rows rows(model.config);
+  Rows rows(model.config, masked_token);
   std::vector<int64_t> prompt, response;
   PyObject* previous = nullptr;
   for (size_t row = 0; row < prompts.size(); ++row) {
@@ -232,8 +233,9 @@ py::list array_per_row(const Model& model, const Rows& rows, Pass pass, const Sh
   return arrays;
 }
 
-Floats score_array(const Model& model, const py::object& prompts, const py::object& responses) {
-  const Rows rows = read_rows(model, prompts, py::tuple(responses));
+Floats score_array(const Model& model, const py::object& prompts, const py::object& responses,
+                   std::optional<int> masked_token) {
+  const Rows rows = read_rows(model, prompts, py::tuple(responses), masked_token);
   Floats scores({rows.size(), size_t(model.config.outputs)});
   float* target = scores.mutable_data();
   without_gil([&](Interrupt& interrupt) { score(model, rows, interrupt, target); });
@@ -294,7 +296,7 @@ PYBIND11_MODULE(_core, module) {
       .def("tensor", tensor, "name"_a)
       .def("generate", generate_lists, "prompts"_a, "max_new_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
            "draws"_a, "seed"_a, "first_draw"_a, "stop"_a, "logprobs"_a)
-      .def("score", score_array, "prompts"_a, "responses"_a)
+      .def("score", score_array, "prompts"_a, "responses"_a, "masked_token"_a = py::none())
       .def("logprobs", logprob_arrays, "prompts"_a, "responses"_a)
       .def("logits", logit_arrays, "sequences"_a)
       .def("activations", activation_arrays, "sequences"_a)

@@ -56,6 +56,7 @@ NodeId TokenTree::grow(NodeId parent, Symbol symbol, bool is_read) {
     starts_second_segment &= !nodes_[parent].symbol.second_segment();
   }
   if (starts_second_segment) node.position = config_.second_segment_position.value_or(node.position);
+  node.position += symbol.skipped();
 
   if (free_.empty()) {
     free_.push_back(NodeId(nodes_.size()));

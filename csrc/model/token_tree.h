@@ -8,15 +8,20 @@
 
 namespace toyfast {
 
-// A token and its segment: all that two sequences must agree on to share a node.
+// All that two sequences must agree on to share a node: a token, its segment, and how many positions masked
+// tokens used up just before it.
 struct Symbol {
-  uint32_t bits;
+  static constexpr int kTokenBits = 20, kMaxSkipped = 1023;
+  uint32_t bits;  // skipped, token, segment
 
   static Symbol of(int token, bool second_segment) { return {uint32_t(token) << 1 | second_segment}; }
   // `token` after `previous`, which is null at the start of a row.
   static Symbol next(const Config& config, const Symbol* previous, int token, bool in_response);
-  int token() const { return int(bits >> 1); }
+  Symbol after_skipping(int positions) const { return {bits | uint32_t(positions) << (kTokenBits + 1)}; }
+
+  int token() const { return int(bits >> 1 & ((1 << kTokenBits) - 1)); }
   bool second_segment() const { return bits & 1; }
+  int skipped() const { return int(bits >> (kTokenBits + 1)); }
   bool operator==(const Symbol&) const = default;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "support/refusal.h"
 
@@ -39,9 +40,31 @@ void Rows::add(std::span<const int64_t> prompt, std::span<const int64_t> respons
                     " tokens in its second segment; the model has positions for ", positions);
     }
   }
+  if (masked_token_) drop_masked_tokens(start);
   starts_.push_back(symbols_.size());
   prompt_lengths_.push_back(int(prompt.size()));
   longest_ = std::max(longest_, int(length));
+}
+
+void Rows::drop_masked_tokens(size_t start) {
+  size_t kept = start;
+  int skipped = 0;
+  bool in_second_segment = false;
+  for (const Symbol symbol : std::span(symbols_).subspan(start)) {
+    const bool starts_second_segment =
+        !std::exchange(in_second_segment, symbol.second_segment()) && symbol.second_segment();
+    if (starts_second_segment && config_.second_segment_position) skipped = 0;
+    if (symbol.token() == *masked_token_) {
+      ++skipped;
+    } else if (skipped > Symbol::kMaxSkipped) {
+      throw Refusal("row ", size(), ": expected at most ", Symbol::kMaxSkipped,
+                    " padding tokens on end, got ", skipped);
+    } else {
+      symbols_[kept++] = symbol.after_skipping(std::exchange(skipped, 0));
+    }
+  }
+  if (kept == start) throw Refusal("row ", size(), " holds only padding; expected at least one other token");
+  symbols_.resize(kept);
 }
 
 // Sorts by one symbol at a time, so a prefix that many rows share is compared once for each.

@@ -13,7 +13,9 @@ void check_length(const Config& config, size_t row, size_t length);
 // The sequences of one call, each a prompt and perhaps a response, checked against a model's limits.
 class Rows {
  public:
-  explicit Rows(const Config& config) : config_(config) {}
+  // A masked token gets no node, so nothing attends to it or pools it, but it uses up its position.
+  explicit Rows(const Config& config, std::optional<int> masked_token = {})
+      : config_(config), masked_token_(masked_token) {}
 
   void add(std::span<const int64_t> prompt, std::span<const int64_t> response = {});
 
@@ -23,7 +25,10 @@ class Rows {
   int longest() const { return longest_; }
 
  private:
+  void drop_masked_tokens(size_t start);
+
   const Config& config_;
+  const std::optional<int> masked_token_;
   std::vector<Symbol> symbols_;
   std::vector<size_t> starts_ = {0};
   std::vector<int> prompt_lengths_;
