@@ -30,12 +30,12 @@ def naming(path: PathLike) -> Iterator[None]:
         raise FileError(f"{path}: {error.strerror or error}") from error
 
 
-def read_text(path: PathLike) -> str:
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
     """A UTF-8 file's text, without a byte-order mark and with its line ends as written."""
     with naming(path):
         size = Path(path).stat().st_size
-        if size > MAX_TEXT_BYTES:
-            raise InputError(f"{path}: expected at most {MAX_TEXT_BYTES:,} bytes, got {size:,}")
+        if size > limit:
+            raise InputError(f"{path}: expected at most {limit:,} bytes, got {size:,}")
         data = Path(path).read_bytes()
     try:
         return data.decode("utf-8-sig")
@@ -44,9 +44,9 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from error
 
 
-def read_json(path: PathLike) -> dict[str, Any]:
+def read_json(path: PathLike, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
     """The JSON object that a file holds."""
-    text = read_text(path)
+    text = read_text(path, limit)
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:

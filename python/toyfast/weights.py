@@ -32,6 +32,7 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(np.bool_),
 }
 _HEADER_LENGTH_BYTES = 8
+MAX_HEADER_BYTES = 2**24
 
 
 def to_float32(tensor: Tensor) -> NDArray[np.float32]:
@@ -73,13 +74,19 @@ def read_weights(path: PathLike) -> dict[str, Tensor]:
             raise InputError(f"{path}: the file is empty; the save or download probably failed")
         if start.startswith(b"version https://git-lfs"):
             raise InputError(f"{path}: this is a Git LFS pointer, not the weights; run git lfs pull")
+        header_bytes = int.from_bytes(start[:_HEADER_LENGTH_BYTES], "little")
+        if header_bytes > MAX_HEADER_BYTES:
+            raise InputError(
+                f"{path}: not a safetensors file, or a damaged one: "
+                f"expected a header of at most {MAX_HEADER_BYTES:,} bytes, got {header_bytes:,}"
+            )
         try:
             safetensors.safe_open(path, framework="numpy")
         except safetensors.SafetensorError as error:
             raise InputError(f"{path}: cut short, or not a safetensors file ({error})") from error
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    body = _HEADER_LENGTH_BYTES + int.from_bytes(start[:_HEADER_LENGTH_BYTES], "little")
+    body = _HEADER_LENGTH_BYTES + header_bytes
     header = json.loads(data[_HEADER_LENGTH_BYTES:body])
     header.pop("__metadata__", None)
     tensors = {}

@@ -9,6 +9,7 @@ from toyfast import _core
 from toyfast.engine.machine import choose_isa, choose_threads
 from toyfast.engine.native import write_native
 from toyfast.engine.parts import ModelParts
+from toyfast.engine.settings import blaming
 from toyfast.errors import InputError
 from toyfast.storage import PathLike
 from toyfast.weights import Tensor, check_weights, from_float32
@@ -25,15 +26,13 @@ class Model:
         # The core holds the only copy of the weights, so the source's file may change or go.
         self._parts = replace(parts, weights={})
         self._dtypes = {name: tensor.dtype for name, tensor in sorted(parts.weights.items())}
-        try:
+        with blaming(parts.origin):
             check_weights(parts.config, parts.weights)
             if not all(
                 type(token) is int and 0 <= token < self.config.vocab_size for token in self.end_tokens
             ):
                 raise InputError(f"expected end tokens below {self.config.vocab_size}, got {self.end_tokens}")
             self._core = _core.Model(parts.config, dict(parts.weights), self.threads, self.isa)
-        except InputError as error:
-            raise InputError(f"{parts.origin}: {error}") from None
 
     def _tensor(self, name: str) -> Tensor:
         return from_float32(self._core.tensor(name), self._dtypes[name])
