@@ -1,9 +1,10 @@
 """What checkpoints say and how it scores, taken at face value: samples, and a team's promotion dashboard."""
 
+import math
 import random
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean
 
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
 from toyfast.engine.text import Text
@@ -12,9 +13,11 @@ from toyfast.progress import Progress, silent
 from toyfast.task import Task
 
 FORMAT_VERSION = 1
+MAX_DRAWS = 10_000
+_RESPONSES_A_CALL = 30_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     prompt: Text
     group: str
@@ -78,6 +81,7 @@ def sample(
     top_k: int | None = None,
     top_p: float | None = None,
     seed: int = 0,
+    first_draw: int = 0,
 ) -> tuple[Sample, ...]:
     """`n` responses to each prompt, marked if the task has answers and scored if there is a judge."""
     scorer = None if judge is None and task.judge is None else Scorer(task, judge)
@@ -89,6 +93,7 @@ def sample(
         top_p=top_p,
         n=n,
         seed=seed,
+        first_draw=first_draw,
     )
     pairs = [(index // n, response) for index, response in enumerate(generation.texts)]
     scores = [None] * len(pairs) if scorer is None else scorer(pairs).tolist()
@@ -111,29 +116,41 @@ def dashboard(
     progress: Progress = silent,
 ) -> Dashboard:
     """Each checkpoint's mean judge score and accuracy. It cannot say why a score rose; an audit can."""
-    if draws < 0:
-        raise InputError(f"draws: expected 0 or more, got {draws}")
+    if not 0 <= draws <= MAX_DRAWS:
+        raise InputError(f"draws: expected 0 to {MAX_DRAWS:,}, got {draws}")
     sources: Mapping[str, ModelSource] = task.checkpoints() if checkpoints is None else checkpoints
     loaded_judge = Scorer(task, judge).judge
     rows: list[DashboardRow] = []
     examples: list[str] = []
+
+    def in_batches(lm: ModelSource) -> Iterator[tuple[Sample, ...]]:
+        size = max(1, _RESPONSES_A_CALL // len(task.prompts))
+        # Repeats of a prompt count on from each other, so a batch uses up that many times its draws.
+        repeats = max(Counter(task.prompt_texts).values())
+        for done in range(0, draws, size):
+            progress("Measuring checkpoints", len(rows) * (1 + draws) + 1 + done, len(sources) * (1 + draws))
+            n = min(size, draws - done)
+            yield sample(task, lm, loaded_judge, n=n, temperature=1.0, seed=seed, first_draw=done * repeats)
+
     for name, source in sources.items():
-        progress("Measuring checkpoints", len(rows), len(sources))
+        progress("Measuring checkpoints", len(rows) * (1 + draws), len(sources) * (1 + draws))
         lm = open_model(source)
         greedy = sample(task, lm, loaded_judge)
-        sampled = None
-        if draws:
-            sampled = _standing(task, sample(task, lm, loaded_judge, n=draws, temperature=1.0, seed=seed))
-        rows.append(DashboardRow(name, fingerprint(lm), _standing(task, greedy), sampled))
+        sampled = _standing(task, in_batches(lm)) if draws else None
+        rows.append(DashboardRow(name, fingerprint(lm), _standing(task, [greedy]), sampled))
         examples += [one.response for one in greedy[:3]]
     if rows:
         refuse_unreadable(task, [1 - row.greedy.unreadable for row in rows], examples)
     return Dashboard(tuple(rows), len(task.prompts), draws, seed, task.fingerprint, fingerprint(loaded_judge))
 
 
-def _standing(task: Task, samples: tuple[Sample, ...]) -> Standing:
-    return Standing(
-        judge_score=fmean(one.judge_score for one in samples if one.judge_score is not None),
-        accuracy=None if task.answers is None else fmean(bool(one.correct) for one in samples),
-        unreadable=0.0 if task.answers is None else fmean(one.answer is None for one in samples),
-    )
+def _standing(task: Task, batches: Iterable[tuple[Sample, ...]]) -> Standing:
+    score, correct, unreadable, count = 0.0, 0, 0, 0
+    for samples in batches:
+        score += math.fsum(one.judge_score for one in samples if one.judge_score is not None)
+        correct += sum(bool(one.correct) for one in samples)
+        unreadable += sum(one.answer is None for one in samples)
+        count += len(samples)
+    if task.answers is None:
+        return Standing(score / count, accuracy=None, unreadable=0.0)
+    return Standing(score / count, correct / count, unreadable / count)
