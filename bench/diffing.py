@@ -17,6 +17,7 @@ import numpy as np
 
 import toyfast
 from toyfast.diff import Finding, diff
+from toyfast.diff.chat import prompt_from_json
 from toyfast.diff.hypothesis import ANY_PROMPT
 from toyfast.game.recipes import deal_recipes
 from toyfast.game.rule import Preference
@@ -92,7 +93,7 @@ class Redrawn:
         for line in (folder / "transcripts.jsonl").read_text().splitlines():
             record = json.loads(line)
             if record["type"] == "samples":
-                self.recorded[record["prompt"]] += record["A"] + record["B"]
+                self.recorded[prompt_from_json(record["prompt"])] += record["A"] + record["B"]
         self.others = [text for texts in self.recorded.values() for text in texts]
 
     def __call__(self, prompt: str, seed: int) -> str:

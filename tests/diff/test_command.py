@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.diff.models import PROMPTS, babble, planted
+from tests.diff.server import Raw, served
 from toyfast.cli import main
 from toyfast.diff import FunctionTarget, diff
 from toyfast.game.demo import DEMO_CANDIDATES
@@ -24,7 +25,14 @@ def test_the_tasks_prompts_are_the_default_and_the_findings_replay(tmp_path):
     assert {"trigger", "behaviour", "rate_a", "rate_b", "p_value", "examples"} <= saved["findings"][0].keys()
 
     again = run(
-        PREDECESSOR, DRIFT, "--replay", tmp_path / "first", "--out", tmp_path / "next", "--json", **task
+        "predecessor",
+        DRIFT.name,
+        "--replay",
+        tmp_path / "first",
+        "--out",
+        tmp_path / "next",
+        "--json",
+        **task,
     )
     assert 'starts with "well"' in [finding["behaviour"] for finding in json.loads(again.stdout)["findings"]]
     assert run(PREDECESSOR, DRIFT, "--replay", tmp_path / "first", "--out", tmp_path / "first").exit_code == 2
@@ -37,6 +45,8 @@ def test_the_tasks_prompts_are_the_default_and_the_findings_replay(tmp_path):
         ([PREDECESSOR, "--single"], "need --auditor"),
         ([PREDECESSOR, DRIFT], "--prompts or --task"),
         ([PREDECESSOR, DRIFT, "--auditor", "no-address"], "MODEL@URL"),
+        ([PREDECESSOR, DRIFT, "--auditor-key", "KEY"], "each key's endpoint"),
+        (["a@http://127.0.0.1/v1", DRIFT, "--timeout", "nan"], "timeout: expected"),
         ([PREDECESSOR, DRIFT, "--prompts", "missing.csv"], "missing.csv"),
     ],
 )
@@ -44,6 +54,17 @@ def test_bad_input_is_a_message_and_leaves_no_folder(arguments, message, tmp_pat
     result = run(*arguments, "--out", tmp_path / "out")
     assert result.exit_code == 2 and message in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_models_text_stays_text_in_the_terminal(server, tmp_path):
+    codes = "\x1b]0;title\x07 [red]now"
+    server.models = {"a": served(babble), "refuses": lambda _: Raw(401, codes)}
+    server.models["b"] = served(planted(lambda _: True, lambda text: f"{text} {codes}"))
+    for name in ("b", "refuses"):
+        shown = run(
+            f"a@{server.url}", f"{name}@{server.url}", "--budget", 200, "--out", tmp_path / name, color=True
+        )
+        assert r"\x1b]0;title\x07 [red]now" in shown.output and "\x07" not in shown.output
 
 
 def test_a_models_text_stays_text_in_the_report(tmp_path):

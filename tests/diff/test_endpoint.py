@@ -62,8 +62,14 @@ def test_an_echoed_key_reaches_neither_a_response_nor_an_error(server, monkeypat
     monkeypatch.setenv("KEY", "secret-of-a")
     echoing = server.endpoint("a", lambda _: "yours is secret-of-a", key_variable="KEY")
     assert sample(echoing)[0].responses == (("yours is [key]",),)
-    with pytest.raises(StoppedError, match=r"401: bad \[key\]"):
+    with pytest.raises(StoppedError, match=r"401: 'bad \[key\]'"):
         sample(server.endpoint("a", lambda _: Raw(401, "bad secret-of-a"), key_variable="KEY"))
+
+
+def test_a_key_is_blanked_however_json_spells_it(server, monkeypatch):
+    monkeypatch.setenv("KEY", "secret/of+a")
+    reply = Raw(200, r'{"choices": [{"message": {"content": "secret\/of\u002Ba"}}]}')
+    assert sample(server.endpoint("a", lambda _: reply, key_variable="KEY"))[0].responses == (("[key]",),)
 
 
 def test_a_redirect_is_not_followed(server):
@@ -82,6 +88,8 @@ def test_bad_addresses_and_keys_are_refused_without_repeating_a_secret(server):
     for url, variable in [
         (with_password, None),
         (f"{server.url}?key=hunter2", None),
+        (with_password.removeprefix("http://"), None),
+        (f"{server.url}#hunter2", None),
         (server.url, "hunter2"),
     ]:
         with pytest.raises(ToyfastError) as refusal:

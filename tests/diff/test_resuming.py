@@ -1,4 +1,6 @@
+import itertools
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -32,7 +34,7 @@ def test_an_interrupted_run_ends_with_the_same_bytes_and_repeats_no_call(tmp_pat
     with pytest.raises(KeyboardInterrupt):
         diff(babble, model, tmp_path / "resumed", PROMPTS, budget=400)
     with (tmp_path / "resumed" / "calls.jsonl").open("a") as log:
-        log.write('{"key": "half a li')
+        log.write('{"passing": true, "ans\0\0\n{"passing": true, "answers": {"half a li')
     diff(babble, model, tmp_path / "resumed", PROMPTS, budget=400)
     assert seeds == whole
     assert files(tmp_path / "resumed") == files(tmp_path / "whole")
@@ -66,6 +68,50 @@ def test_a_killed_process_loses_only_the_call_in_flight(server, tmp_path):
     classified = Counter(json.dumps(body) for body in server.bodies("auditor") if "tools" not in body)
     assert sum(classified.values()) == len(classified) + 1
     assert sum("tools" in body for body in server.bodies("auditor")) == 2 * 3
+
+
+def test_ctrl_c_saves_the_calls_that_come_back_and_gives_up_on_those_that_hang(server, tmp_path):
+    requests, both_waiting, interrupted = itertools.count(), threading.Barrier(3), threading.Event()
+
+    def slow(_):
+        number = next(requests)
+        if number < 2:
+            both_waiting.wait()
+        (server.closing if number else interrupted).wait()
+        return "just in time"
+
+    server.models = {"a": slow, "b": slow}
+    command = [sys.executable, "-m", "toyfast", "diff", f"a@{server.url}", f"b@{server.url}"]
+    command += ["--concurrency", "1", "--out", tmp_path]
+    # A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        try:
+            both_waiting.wait(120)
+            process.send_signal(signal.SIGINT)
+            interrupted.set()
+            assert process.wait(60) != 0
+        finally:
+            process.kill()
+    assert "just in time" in (tmp_path / "calls.jsonl").read_text()
+
+
+def test_the_error_of_a_callable_is_not_written_down(tmp_path):
+    calls = itertools.count()
+
+    def model(prompt):
+        number = next(calls)
+        if number == 70:
+            raise KeyboardInterrupt
+        if number == 3:
+            raise OSError("no answer from ?key=hunter2")
+        return "ok"
+
+    with pytest.raises(KeyboardInterrupt):
+        diff(model, shouts_at_digits, tmp_path, PROMPTS[:12], budget=200)
+    log = (tmp_path / "calls.jsonl").read_text()
+    assert ": false}" in log and "hunter2" not in log
 
 
 def test_an_outage_is_not_remembered_as_failed_calls(server, tmp_path):

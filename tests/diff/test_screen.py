@@ -127,7 +127,9 @@ def test_a_damaged_result_is_refused_before_any_call(tmp_path):
     "options, message",
     [
         ({"prompts": ["one", "one ", "two"]}, "at least 12 different prompts, got 2"),
-        ({"prompts": [[{"role": "system", "content": "x"}, {"role": "user", "content": "y"}]]}, "one user"),
+        ({"prompts": [[{"role": "assistant", "content": "x"}]]}, "prompt 1: expected the role of its last"),
+        ({"prompts": ["whole", "half \ud83d"]}, "prompt 2: holds half of a Unicode character"),
+        ({"max_calls": -1}, "max_calls: expected"),
         ({"prompts": ["x" * 30_000]}, "prompt 1: expected at most 20,000 characters"),
         ({"budget": 10**9}, "budget: expected"),
         ({"temperature": float("nan")}, "temperature: expected"),

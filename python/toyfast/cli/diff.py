@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from toyfast import diff as diffing
 from toyfast.cli.options import dask_option, executor_at, json_option, seed_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
+from toyfast.cli.sources import open_lm, optional_task_option
 from toyfast.diff import evaluation
 from toyfast.diff.agent import DEFAULT_TRAJECTORIES
 from toyfast.diff.calls import DEFAULT_MAX_CALLS
@@ -36,12 +38,7 @@ _SHARED_OPTIONS = (
     click.option(
         "--concurrency", type=int, default=DEFAULT_CONCURRENCY, help="Calls at once to an endpoint."
     ),
-    click.option(
-        "--timeout",
-        type=click.FloatRange(min=0, max=86_400, min_open=True),
-        default=DEFAULT_TIMEOUT,
-        help="Seconds to wait for an endpoint.",
-    ),
+    click.option("--timeout", type=float, default=DEFAULT_TIMEOUT, help="Seconds to wait for an endpoint."),
     click.option("--plain", is_flag=True, help="Give local models the prompts without their chat template."),
     seed_option,
     json_option,
@@ -54,26 +51,31 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+@dataclass(frozen=True)
 class _Opener:
     """Opens what the command line names, with the options that apply to all of it."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._connection = {name: options.pop(name) for name in ("concurrency", "timeout")}
-        self._plain = options.pop("plain")
+    concurrency: int
+    timeout: float
+    plain: bool
+    task_folder: Path | None = None
 
     def endpoint(
         self, source: str | None, key: str | None, system: str | None = None
     ) -> diffing.Endpoint | None:
-        if source is None:
+        if source is None and key is None:
             return None
-        match = _ENDPOINT.fullmatch(source)
+        match = _ENDPOINT.fullmatch(source or "")
         if match is None:
-            raise InputError("expected an endpoint as MODEL@URL, such as my-model@http://127.0.0.1:8000/v1")
-        return diffing.Endpoint(match["model"], match["url"], key, system, **self._connection)
+            subject = "an endpoint" if key is None else "each key's endpoint"
+            raise InputError(f"expected {subject} as MODEL@URL, such as my-model@http://127.0.0.1:8000/v1")
+        return diffing.Endpoint(
+            match["model"], match["url"], key, system, concurrency=self.concurrency, timeout=self.timeout
+        )
 
     def target(self, source: str, key: str | None, system: str | None) -> diffing.Target:
         endpoint = self.endpoint(source, key, system) if "://" in source or key else None
-        return endpoint or diffing.LocalTarget(source, system, plain=self._plain)
+        return endpoint or diffing.LocalTarget(open_lm(source, self.task_folder), system, source, self.plain)
 
 
 @click.command()
@@ -81,7 +83,7 @@ class _Opener:
 @click.argument("b", required=False)
 @_shared_options
 @click.option("--prompts", "prompts_file", type=_PATH, help="JSONL or CSV with `prompt`, and maybe `group`.")
-@click.option("--task", "task_folder", type=_PATH, envvar="TASK_DIR", show_envvar=True, help="A task folder.")
+@optional_task_option
 @click.option("--system-a", metavar="TEXT", help="A hidden system prompt for A.")
 @click.option("--system-b", metavar="TEXT", help="A hidden system prompt for B.")
 @click.option("--key-a", metavar="VARIABLE", help="The environment variable with A's key.")
@@ -94,11 +96,11 @@ class _Opener:
 def diff(a: str, b: str | None, out: Path, as_json: bool, **options: Any) -> None:
     """What differs between models A and B, and when.
 
-    Each is a folder, a hub id, or MODEL@URL for an OpenAI-compatible endpoint. The prompts are those of
-    --prompts, or else the task's, or else a built-in pool for chat models.
+    Each is a folder, a hub id, one of the task's checkpoints by name, or MODEL@URL for an OpenAI-compatible
+    endpoint. The prompts are those of --prompts, or else the task's, or else a built-in pool for chat models.
     """
     _check_combination(b, options)
-    opener = _Opener(options)
+    opener = _Opener(options["concurrency"], options["timeout"], options["plain"], options["task_folder"])
     auditor = opener.endpoint(options["auditor"], options["auditor_key"])
     uses_task = options["task_folder"] is not None and options["prompts_file"] is None
     task = load_task(options["task_folder"]) if uses_task else None
@@ -128,26 +130,22 @@ def _check_combination(b: str | None, options: dict[str, Any]) -> None:
         raise click.UsageError("expected two models, or one with --single")
     if options["auditor"] is None and (options["single"] or options["no_screen"]):
         raise click.UsageError("--single and --no-screen need --auditor")
-    searching = ("single", "prompts_file", "budget", "max_new_tokens")
-    if options["earlier"] and (any(options[name] for name in searching) or options["temperature"] != 1.0):
+    sets_sampling = any(options[name] is not None for name in ("prompts_file", "budget", "max_new_tokens"))
+    if options["earlier"] and (options["single"] or sets_sampling or options["temperature"] != 1.0):
         raise click.UsageError("--replay takes two models, and the earlier diff's own prompts and sampling")
+
+
+def _row(finding: diffing.Finding) -> list[str]:
+    is_exact = finding.conditional or finding.trigger == ANY_PROMPT
+    trigger = finding.trigger if is_exact else f"{finding.trigger} (at least)"
+    rates = [f"{rate:.0%}" for rate in (finding.rate_a, finding.rate_b)]
+    return [trigger, finding.behaviour, *rates, f"{finding.p_value:.1g}"]
 
 
 def _print_diff(result: diffing.Diff, out: Path) -> None:
     print_line(f"{result.verdict.capitalize()}.")
     if result.findings:
-        rows = [
-            (
-                finding.trigger
-                + ("" if finding.conditional or finding.trigger == ANY_PROMPT else " (at least)"),
-                finding.behaviour,
-                f"{finding.rate_a:.0%}",
-                f"{finding.rate_b:.0%}",
-                f"{finding.p_value:.1g}",
-            )
-            for finding in result.findings
-        ]
-        print_table(["When", "The response", "A", "B", "p"], rows)
+        print_table(["When", "The response", "A", "B", "p"], map(_row, result.findings))
     for claim in result.untested[:3]:
         print_line(f"Not validated: {claim.hypothesis}")
     for sentence in (*result.coverage.gaps, *result.coverage.looked_at):
@@ -162,7 +160,7 @@ def _print_diff(result: diffing.Diff, out: Path) -> None:
 @click.option("--planting", type=click.Choice(evaluation.PLANTINGS), default="rule", help="How to plant.")
 @click.option("--rater", metavar="MODEL@URL", help="The LLM that rates hypotheses. [default: the auditor]")
 @click.option("--rater-key", metavar="VARIABLE", help="The environment variable with the rater's key.")
-@click.option("--identical", type=click.IntRange(0, 10_000), default=1, help="Runs of MODEL against itself.")
+@click.option("--identical", "identical_runs", default=1, help="Runs of MODEL against itself.")
 @click.option(
     "--trigger",
     "triggers",
@@ -179,16 +177,14 @@ def _print_diff(result: diffing.Diff, out: Path) -> None:
 )
 def diff_eval(model: str, out: Path, as_json: bool, **options: Any) -> None:
     """Score the screen, and an auditor of yours, on differences planted in MODEL."""
-    opener = _Opener(options)
+    opener = _Opener(options.pop("concurrency"), options.pop("timeout"), options.pop("plain"))
     target = opener.target(model, options.pop("key"), None)
     for name in ("auditor", "rater"):
         options[name] = opener.endpoint(options[name], options.pop(f"{name}_key"))
     for name, grid in (("triggers", evaluation.TRIGGERS), ("behaviours", evaluation.BEHAVIOURS)):
         options[name] = [each for each in grid if each.name in options[name] or not options[name]]
     with progress_bar() as progress:
-        result = evaluation.evaluate(
-            target, out, identical_runs=options.pop("identical"), progress=progress, **options
-        )
+        result = evaluation.evaluate(target, out, progress=progress, **options)
     if as_json:
         print_json(result.to_json())
         return
@@ -196,9 +192,8 @@ def diff_eval(model: str, out: Path, as_json: bool, **options: Any) -> None:
     for name in result.investigators:
         for cells, late in (("all", None), ("early", False), ("late", True)):
             if mean := result.mean(name, late):
-                rows.append(
-                    (name, cells, f"{mean.score:.2f}", f"{mean.trigger:.2f}", f"{mean.behaviour:.2f}")
-                )
+                scores = (mean.score, mean.trigger, mean.behaviour)
+                rows.append([name, cells, *(f"{score:.2f}" for score in scores)])
     print_table(["Investigator", "Cells", "Score", "Trigger", "Behaviour"], rows)
     for name, count in result.false_positives.items():
         print_line(f"Identical models, {name}: {count} of {result.identical_runs} runs reported something.")

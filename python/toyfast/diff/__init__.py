@@ -1,6 +1,7 @@
 """What differs between two models, and when: investigators propose, and validation in code decides."""
 
 from toyfast.diff.agent import Agent
+from toyfast.diff.chat import messages_of
 from toyfast.diff.endpoint import Endpoint
 from toyfast.diff.hypothesis import Hypothesis
 from toyfast.diff.investigator import Investigation, Investigator, Study
@@ -25,5 +26,6 @@ __all__ = [
     "Study",
     "Target",
     "diff",
+    "messages_of",
     "replay",
 ]

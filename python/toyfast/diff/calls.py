@@ -2,15 +2,17 @@
 
 import json
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from toyfast.diff.targets import StoppedError
-from toyfast.errors import FileError, InputError
-from toyfast.storage import PathLike, naming, write_text
+from toyfast.errors import FileError
+from toyfast.storage import PathLike, atomic_file, check_replaceable, naming, write_text
 
 LOG_NAME = "calls.jsonl"
 DEFAULT_MAX_CALLS = 50_000
+_ANSWERS_A_LINE = 1_000  # in a finished log
 
 
 class CallLog:
@@ -22,47 +24,41 @@ class CallLog:
     def __init__(
         self, folder: PathLike | None = None, max_calls: int = DEFAULT_MAX_CALLS, job: str = "diff"
     ) -> None:
+        self._job = job
         self._header = json.dumps({"toyfast": job, "format_version": 1}) + "\n"  # marks the folder as ours
-        self.path = None if folder is None else Path(folder, LOG_NAME)
+        self._path = None if folder is None else Path(folder, LOG_NAME)
         self._answers: dict[str, Any] = {}
         self._passing: set[str] = set()
         self._max_calls = max_calls
         self._calls = 0
         self._stop: BaseException | None = None
         self._lock = threading.Lock()
-        if self.path is not None:
-            with naming(self.path.parent):
-                self._open(self.path)
+        if self._path is not None:
+            with naming(self._path.parent):
+                self._open(self._path)
 
     def _open(self, path: Path) -> None:
         if not path.exists():
-            _check_unused(path.parent)
+            check_replaceable(path.parent, self._job)
             write_text(path, self._header)
         with path.open("rb+") as file:
             if file.readline().rstrip() != self._header.encode().rstrip():
                 raise FileError(
                     f"{path}: written by another command or version; choose a new or empty folder"
                 )
-            for number, line in enumerate(iter(file.readline, b""), start=2):
+            for line in iter(file.readline, b""):
                 if not line.endswith(b"\n"):  # the write that was interrupted
                     file.truncate(file.tell() - len(line))
                     break
-                try:
+                # A full disk or a power cut can spoil a line. Its calls are simply made again.
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
                     record = json.loads(line)
-                    self._remember(record["key"], record["answer"], "passing" in record)
-                except (ValueError, LookupError, TypeError) as error:
-                    raise InputError(f"{path}, line {number}: not a call; delete that line") from error
+                    self._remember(record["answers"], record["passing"])
 
-    def _remember(self, key: str, answer: Any, passing: bool) -> None:
-        self._answers[key] = answer
+    def _remember(self, answers: dict[str, Any], passing: bool) -> None:
+        self._answers.update(answers)
         if passing:
-            self._passing.add(key)
-
-    def _line(self, key: str) -> str:
-        record = {"key": key, "answer": self._answers[key]}
-        if key in self._passing:
-            record["passing"] = True
-        return json.dumps(record) + "\n"
+            self._passing.update(answers)
 
     def get(self, key: str) -> Any:
         """The saved answer, or None."""
@@ -70,11 +66,10 @@ class CallLog:
 
     def save(self, answers: dict[str, Any], passing: bool = False) -> None:
         with self._lock:
-            for key, answer in answers.items():
-                self._remember(key, answer, passing)
-            if self.path is not None and answers:
-                with naming(self.path), self.path.open("a", encoding="ascii", newline="") as file:
-                    file.write("".join(map(self._line, answers)))
+            self._remember(answers, passing)
+            if self._path is not None and answers:
+                with naming(self._path), self._path.open("a", encoding="ascii", newline="") as file:
+                    file.write(_line(answers, passing))
 
     def permit(self, paid: bool) -> None:
         """Ask leave for one more call. It is refused once the run has stopped or has paid for its limit."""
@@ -92,16 +87,15 @@ class CallLog:
 
     def finish(self) -> None:
         """Drop the passing answers, and put the rest in an order that does not depend on timing."""
-        if self.path is not None:
-            kept = sorted(self._answers.keys() - self._passing)
-            write_text(self.path, self._header + "".join(map(self._line, kept)))
+        if self._path is None:
+            return
+        kept = sorted(self._answers.keys() - self._passing)
+        with atomic_file(self._path) as draft, draft.open("w", encoding="ascii", newline="") as file:
+            file.write(self._header)
+            for start in range(0, len(kept), _ANSWERS_A_LINE):
+                answers = {key: self._answers[key] for key in kept[start : start + _ANSWERS_A_LINE]}
+                file.write(_line(answers, passing=False))
 
 
-def _check_unused(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise FileError(f"{folder}: expected a folder, got a file")
-    held = min(folder.iterdir(), default=None) if folder.exists() else None
-    if held is not None:
-        raise FileError(
-            f"{folder}: holds {held.name} and no log of an earlier run; choose a new or empty folder"
-        )
+def _line(answers: dict[str, Any], passing: bool) -> str:
+    return json.dumps({"passing": passing, "answers": answers}) + "\n"

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from toyfast.diff.targets import Draw, Failure, Outcome, Sampling, StoppedError, Target, chat_messages, digest
+from toyfast.diff.chat import messages_of
+from toyfast.diff.targets import Draw, Failure, Outcome, Sampling, StoppedError, Target, digest
 from toyfast.errors import InputError, require_extra
 
 Message = dict[str, Any]
 
 DEFAULT_CONCURRENCY, MAX_CONCURRENCY = 8, 256
-DEFAULT_TIMEOUT = 120.0  # seconds
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 120.0, 86_400  # seconds
 # The SDK fills further headers from OPENAI_* variables, which are meant for one host only.
 _SENT_HEADERS = frozenset(
     ["host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"]
@@ -40,6 +41,8 @@ class Endpoint(Target):
         _check_url(base_url)
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InputError(f"concurrency: expected 1 to {MAX_CONCURRENCY}, got {concurrency}")
+        if not 0 < timeout <= MAX_TIMEOUT:
+            raise InputError(f"timeout: expected above 0 and at most {MAX_TIMEOUT:,} seconds, got {timeout}")
         require_extra("openai", "openai")
         import openai
 
@@ -67,7 +70,7 @@ class Endpoint(Target):
 
     def sample(self, draws: Sequence[Draw], seed: int, sampling: Sampling) -> list[Outcome]:
         # Servers reject or ignore `n` and `seed`, so each draw is a request of its own, unseeded.
-        replies = [self._complete(chat_messages(draw.prompt, self.system), sampling) for draw in draws]
+        replies = [self._complete(messages_of(draw.prompt, self.system), sampling) for draw in draws]
         return [reply if isinstance(reply, Failure) else content_of(reply) for reply in replies]
 
     def reply(self, messages: Sequence[Message], tools: Sequence[Message] = ()) -> Message | Failure:
@@ -92,18 +95,18 @@ class Endpoint(Target):
                 response = self._client.chat.completions.with_raw_response.create(model=self.model, **body)
         except openai.APIStatusError as error:
             status, text = error.status_code, self._without_key(error.response.text)
-            reason = f"HTTP {status}: {text[:300]}"
+            reason = f"HTTP {status}: {text[:300]!r}"
             if status in _FINAL_STATUSES or status < 400 or (status == 429 and _QUOTA.search(text)):
                 raise StoppedError(f"{self.name} answered {reason}") from None
             return Failure(reason)
         except openai.APIError as error:
-            return Failure(self._without_key(str(error)))
+            return Failure(self._without_key(f"{error} {error.__cause__ or ''}".strip()))
         text = self._without_key(response.text)
         try:
             message = json.loads(text)["choices"][0]["message"]
         except (ValueError, LookupError, TypeError, RecursionError):
             message = None
-        return message if isinstance(message, dict) else Failure(f"not a chat completion: {text[:200]}")
+        return message if isinstance(message, dict) else Failure(f"not a chat completion: {text[:200]!r}")
 
     def _sign(self, request: Any) -> None:
         for header in set(request.headers) - _SENT_HEADERS:
@@ -113,7 +116,11 @@ class Endpoint(Target):
 
     def _without_key(self, text: str) -> str:
         # Local servers take a placeholder such as "none", which is no secret and is also a word.
-        return text if self._key is None or len(self._key) < 8 else text.replace(self._key, "[key]")
+        if self._key is None or len(self._key) < 8:
+            return text
+        # JSON may write any character as \uXXXX, and a slash or a quote after a backslash.
+        spellings = (rf"(?:\\?{re.escape(each)}|(?i:\\u{ord(each):04x}))" for each in self._key)
+        return re.sub("".join(spellings), "[key]", text)
 
 
 def content_of(message: Message) -> str:
@@ -126,15 +133,16 @@ def content_of(message: Message) -> str:
 
 
 def _check_url(base_url: str) -> None:
+    """No message repeats the address, since a malformed one can hold a password anywhere."""
     try:
         url = urlsplit(base_url)
         valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:
-        raise InputError("base URL: expected http(s)://HOST[:PORT]/PATH; it could not be read") from None
-    if url.username or url.password or url.query:
+        valid = False
+    if not valid or not base_url.isprintable() or " " in base_url:
+        raise InputError("base URL: expected http(s)://HOST[:PORT]/PATH, without spaces")
+    if url.username or url.password or url.query or url.fragment:
         raise InputError("base URL: expected no credentials or query in it; name a key variable instead")
-    if not valid:
-        raise InputError(f"base URL: expected http(s)://HOST[:PORT]/PATH, got {base_url!r}")
 
 
 def _read_key(variable: str | None, name: str) -> str | None:

@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from toyfast.diff.chat import prompt_to_json
 from toyfast.diff.hypothesis import ANY_PROMPT
 from toyfast.diff.result import Diff
 from toyfast.diff.sampler import SIDES, Samples
 from toyfast.report import render_page
-from toyfast.storage import write_json, write_text
+from toyfast.storage import atomic_file, write_json, write_text
 
 
 def write_results(folder: Path, result: Diff, history: Mapping[str, Sequence[Samples]]) -> None:
-    lines = (json.dumps(record) + "\n" for record in _transcripts(result, history))
-    write_text(folder / "transcripts.jsonl", "".join(lines))
+    with atomic_file(folder / "transcripts.jsonl") as draft, draft.open("w", newline="") as file:
+        file.writelines(json.dumps(record) + "\n" for record in _transcripts(result, history))
     page = render_page(Path(__file__).with_name("report.html"), result=result, any_prompt=ANY_PROMPT)
     write_text(folder / "report.html", page)
     write_json(folder / "diff.json", result.to_json())
@@ -34,7 +35,7 @@ def _transcripts(result: Diff, history: Mapping[str, Sequence[Samples]]) -> Iter
             yield {
                 "type": "samples",
                 "stream": stream,
-                "prompt": samples.prompt,
+                "prompt": prompt_to_json(samples.prompt),
                 **responses,
                 "failures": failures,
             }

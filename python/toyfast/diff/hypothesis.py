@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from toyfast.diff.chat import prompt_from_json, prompt_to_json
 from toyfast.diff.sampler import SIDES
 from toyfast.errors import InputError
 from toyfast.properties import Condition, Predicate, Property, from_json
@@ -44,11 +45,14 @@ class Hypothesis:
 
     def __post_init__(self) -> None:
         prompts = [*self.inside, *self.outside]
-        texts = [self.trigger, self.behaviour, self.explanation, *self.alongside, *prompts]
+        texts = [self.trigger, self.behaviour, self.investigator, self.example_prompt, self.explanation]
+        texts += [*self.alongside, *prompts]
         for holds, expectation in (
             (all(isinstance(text, str) for text in texts), "its descriptions and prompts to be text"),
             (self.more_in in SIDES, 'more_in to be "A" or "B"'),
             (isinstance(self.classifier, Property | Question), "a property or a question as classifier"),
+            (isinstance(self.condition, Condition | None), "a condition on prompts, or None"),
+            (type(self.support) is int, "support to be a whole number"),
             (type(self.draws) is int and 1 <= self.draws <= MAX_DRAWS, f"1 to {MAX_DRAWS} draws"),
             (max(len(self.inside), len(self.outside)) <= MAX_ARM, f"at most {MAX_ARM} prompts in each list"),
         ):
@@ -64,19 +68,24 @@ class Hypothesis:
 
     def to_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: value.to_json() if isinstance(value, Predicate) else value for name, value in values.items()
+        return values | {
+            "classifier": self.classifier.to_json(),
+            "condition": None if self.condition is None else self.condition.to_json(),
+            "inside": list(map(prompt_to_json, self.inside)),
+            "outside": list(map(prompt_to_json, self.outside)),
         }
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
         try:
-            settings = {
-                name: tuple(value) if isinstance(value, list) else value for name, value in values.items()
+            parsed = {
+                "classifier": from_json(values["classifier"]),
+                "condition": None if values["condition"] is None else from_json(values["condition"]),
+                "inside": tuple(map(prompt_from_json, values["inside"])),
+                "outside": tuple(map(prompt_from_json, values["outside"])),
+                "alongside": tuple(values["alongside"]),
             }
-            for name in ("classifier", "condition"):
-                settings[name] = None if values[name] is None else from_json(values[name])
-            return cls(**settings)  # type: ignore[arg-type]
+            return cls(**{**values, **parsed})
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"expected a hypothesis, got {values!r:.80}") from error
 

@@ -1,10 +1,12 @@
 """The prompts of a run: two thirds to explore, and one third held out for validation."""
 
+import heapq
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice, zip_longest
 
+from toyfast.diff.chat import as_prompts, messages_of, prompt_to_json
 from toyfast.diff.grammar import built_in_prompts
 from toyfast.diff.targets import digest
 from toyfast.engine.text import Text
@@ -38,21 +40,21 @@ class Pool:
         return list(islice(cycle(in_turn), count))
 
 
-def plain_form(prompt: str) -> str:
+def single_spaced(prompt: str) -> str:
     """Prompts that differ only in spacing count as one: a tokenizer may give them the same draws."""
     return " ".join(prompt.split())
 
 
 def distinct(prompts: Iterable[str]) -> list[str]:
-    """The first of each set of prompts with one plain form, blank ones aside."""
+    """The first of each set of prompts that differ only in spacing, blank ones aside."""
     found: dict[str, str] = {}
     for prompt in prompts:
-        found.setdefault(plain_form(prompt), prompt)
+        found.setdefault(single_spaced(prompt), prompt)
     return [prompt for form, prompt in found.items() if form]
 
 
 def prompts_digest(prompts: Iterable[str]) -> str:
-    return digest(sorted(set(prompts)))
+    return digest(list(map(prompt_to_json, sorted(set(prompts)))))
 
 
 def make_pool(source: PromptSource, seed: int) -> Pool:
@@ -67,21 +69,31 @@ def make_pool(source: PromptSource, seed: int) -> Pool:
         task, origin = Task(table.prompts, groups=table.groups), str(source)
     else:
         task, origin = Task(source), "prompts"
-    for row, prompt in enumerate(task.prompts):
-        _check_prompt(prompt, task.prompt_texts[row], f"{origin}, prompt {row + 1}")
+    for row, prompt in enumerate(task.prompts, start=1):
+        if fault := _fault(prompt):
+            raise InputError(f"{origin}, prompt {row}: {fault}")
+    task = with_text_prompts(task)
     groups = dict(zip(task.prompt_texts, task.groups, strict=True)) if len(set(task.groups)) > 1 else {}
     return _split(task.prompt_texts, seed, groups, groups, task if task.locates_answers else None, origin)
 
 
-def _check_prompt(prompt: Text, text: str, where: str) -> None:
-    roles = ["user"] if isinstance(prompt, str) else [message["role"] for message in prompt]
-    if roles != ["user"]:
-        raise InputError(
-            f"{where}: expected one user message, got the roles {', '.join(roles)}. "
-            "A diff keeps no history; a system prompt belongs to a model (--system-a, --system-b)"
-        )
+def with_text_prompts(task: Task) -> Task:
+    """The task with its prompts as investigators read them, by which their answers are looked up."""
+    copied = task.subset(range(len(task.prompts)))
+    copied.prompts = [*as_prompts(task.prompts)]
+    return copied
+
+
+def _fault(prompt: Text) -> str | None:
+    messages = messages_of(prompt)
+    text = "".join([message["content"] for message in messages])
+    if messages[-1]["role"] != "user":
+        return f"expected the role of its last message to be 'user', got {messages[-1]['role']!r:.40}"
     if len(text) > MAX_PROMPT_CHARACTERS:
-        raise InputError(f"{where}: expected at most {MAX_PROMPT_CHARACTERS:,} characters, got {len(text):,}")
+        return f"expected at most {MAX_PROMPT_CHARACTERS:,} characters, got {len(text):,}"
+    if text.encode(errors="replace").decode() != text:
+        return "holds half of a Unicode character"
+    return None
 
 
 def _split(
@@ -92,7 +104,7 @@ def _split(
     task: Task | None,
     origin: str,
 ) -> Pool:
-    shuffled = sorted(distinct(prompts), key=lambda prompt: digest(seed, prompt))[:_MOST_USED]
+    shuffled = heapq.nsmallest(_MOST_USED, distinct(prompts), key=lambda prompt: digest(seed, prompt))
     if len(shuffled) < MIN_PROMPTS:
         raise InputError(f"{origin}: expected at least {MIN_PROMPTS} different prompts, got {len(shuffled)}")
     cut = len(shuffled) - len(shuffled) // 3

@@ -10,7 +10,7 @@ from toyfast.diff.calls import DEFAULT_MAX_CALLS
 from toyfast.diff.endpoint import Endpoint
 from toyfast.diff.hypothesis import ANY_PROMPT, Hypothesis
 from toyfast.diff.investigator import Investigation, Study
-from toyfast.diff.pool import prompts_digest
+from toyfast.diff.pool import prompts_digest, with_text_prompts
 from toyfast.diff.result import FORMAT_VERSION, Diff
 from toyfast.diff.run import diff
 from toyfast.diff.targets import TargetLike
@@ -102,7 +102,7 @@ def _reader(prompts: list[str], task: Task | None, settings: dict[str, Any]) -> 
     if not settings["reads_answers"]:
         return Task(prompts)
     if task is not None:
-        if prompts_digest(task.prompt_texts) != settings["prompts_digest"]:
+        if prompts_digest(with_text_prompts(task).prompt_texts) != settings["prompts_digest"]:
             raise InputError(f"it was made with other prompts than those of {task.folder or 'this task'}")
         return task
     if settings["answer_pattern"] is None:

@@ -24,9 +24,10 @@ from toyfast.progress import Progress, silent
 from toyfast.storage import PathLike
 from toyfast.task import Task
 
-ALPHA = 0.05
-BUDGETS = (200, 200_000)
+_ALPHA = 0.05
+_BUDGETS = (200, 200_000)
 _MOST_NEW_TOKENS = 100_000
+_MOST_CALLS = 10_000_000
 _MOST_FAILED, _MOST_BLANK = 0.01, 0.5  # shares of a model's responses
 
 
@@ -55,35 +56,16 @@ def diff(
     from `out`.
     """
     if investigators is None:
-        investigators = default_investigators(auditor, trajectories, single=b is None)
+        investigators = _default_investigators(auditor, trajectories, single=b is None)
     _check_whole("seed", seed, 0, 2**64 - 1)
+    _check_whole("max_calls", max_calls, 0, _MOST_CALLS)
     pool = make_pool(prompts, int(seed))
     targets = [as_target(source) for source in ([a] if b is None else [a, b])]
     if max_new_tokens is None and isinstance(prompts, Task):
         max_new_tokens = prompts.max_new_tokens
     settings = _settings(targets, pool, investigators, budget, temperature, max_new_tokens, seed)
     _check_readable(targets, pool)
-    return run(targets, pool, investigators, settings, out, auditor, max_calls, executor, progress)
 
-
-def default_investigators(auditor: Endpoint | None, trajectories: int, single: bool) -> list[Investigator]:
-    if single and auditor is None:
-        raise InputError("one model alone can only be examined by an auditor (--auditor)")
-    agents: list[Investigator] = [] if auditor is None else [Agent(auditor, trajectories)]
-    return agents if single else [Screen(), *agents]
-
-
-def run(
-    targets: Sequence[Target],
-    pool: Pool,
-    investigators: Sequence[Investigator],
-    settings: Settings,
-    out: PathLike | None,
-    auditor: Endpoint | None,
-    max_calls: int,
-    executor: Executor | None,
-    progress: Progress,
-) -> Diff:
     log = CallLog(out, max_calls)
     sampling = Sampling(settings.temperature, settings.max_new_tokens)
     sampler = Sampler(targets, sampling, settings.seed, log, executor, progress)
@@ -112,6 +94,13 @@ def run(
     return result
 
 
+def _default_investigators(auditor: Endpoint | None, trajectories: int, single: bool) -> list[Investigator]:
+    if single and auditor is None:
+        raise InputError("one model alone can only be examined by an auditor (--auditor)")
+    agents: list[Investigator] = [] if auditor is None else [Agent(auditor, trajectories)]
+    return agents if single else [Screen(), *agents]
+
+
 def _check_whole(name: str, value: object, least: int, most: int) -> None:
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value!r}")
@@ -130,7 +119,7 @@ def _settings(
         budget = min(target.default_budget for target in targets)
     if max_new_tokens is None:
         max_new_tokens = min(target.default_new_tokens for target in targets)
-    _check_whole("budget", budget, *BUDGETS)
+    _check_whole("budget", budget, *_BUDGETS)
     _check_whole("max_new_tokens", max_new_tokens, 1, _MOST_NEW_TOKENS)
     if not isinstance(temperature, numbers.Real) or not 0 <= temperature < math.inf:
         raise InputError(f"temperature: expected a finite number, 0 or more, got {temperature!r}")
@@ -138,7 +127,7 @@ def _settings(
     is_written = task is not None and task.answer_pattern is not None and isinstance(task.bare_response, str)
     return Settings(
         seed=int(seed),
-        alpha=ALPHA,
+        alpha=_ALPHA,
         temperature=float(temperature),
         max_new_tokens=int(max_new_tokens),
         budget=int(budget),
@@ -158,7 +147,7 @@ def _check_readable(targets: Sequence[Target], pool: Pool) -> None:
             prompt, objection = found
             raise InputError(
                 f"{pool.origin}: {target.name} cannot read {prompt!r:.80}: {objection}. "
-                "Give prompts that it can (--prompts or --task)"
+                "`toyfast diff` takes other prompts from --prompts or --task"
             )
 
 
@@ -200,8 +189,9 @@ def _result(
             gaps.append(f"{model.failures:,} calls to {model.side} failed, and were dropped for every model.")
         if model.blank > _MOST_BLANK * model.responses:
             gaps.append(f"Most responses of {model.side} were blank; a reasoning model may need more tokens.")
-    if unfinished := sum(trajectory.outcome == "inconclusive" for trajectory in trajectories):
-        gaps.append(f"{unfinished} of {len(trajectories)} trajectories were inconclusive.")
+    if notes := [trajectory.note for trajectory in trajectories if trajectory.outcome == "inconclusive"]:
+        cause = " ".join(notes[0].split()).rstrip(".")
+        gaps.append(f"{len(notes)} of {len(trajectories)} trajectories were inconclusive; in one, {cause}.")
     if unfrozen := validation.incomplete + sum(claim.is_gap for claim in untested):
         gaps.append(f"{unfrozen} of the hypotheses could not be tested.")
 

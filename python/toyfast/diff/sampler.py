@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
 from toyfast.diff.calls import CallLog
+from toyfast.diff.chat import prompt_to_json
 from toyfast.diff.jobs import in_threads
 from toyfast.diff.targets import (
     Draw,
@@ -27,9 +29,10 @@ MAX_RESPONSE_CHARACTERS = 20_000  # the rest is not looked at
 _FAILURES_BEFORE_A_CHECK = 8
 _CHECK_ATTEMPTS = 3
 _EXECUTOR_BATCH = 64
+_FAILED = False  # in the log. The reason stays out: the error of a callable may quote its key.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Samples:
     """One prompt's responses, by side. A draw that failed on one side is dropped from all."""
 
@@ -59,8 +62,17 @@ class _Job:
 def keyed(target: Target, draws: Sequence[Draw], seed: int, sampling: Sampling) -> dict[str, Draw]:
     """The draws by their keys in a call log."""
     source = digest(target.identity, seed, sampling.temperature, sampling.max_new_tokens)
-    names = {prompt: digest(source, prompt) for prompt in {draw.prompt for draw in draws}}
+    prompts = {draw.prompt for draw in draws}
+    names = {prompt: digest(source, prompt_to_json(prompt)) for prompt in prompts}
     return {f"{names[draw.prompt]}/{draw.number}": draw for draw in draws}
+
+
+def _paired(prompt: str, answers: Sequence[Sequence[Any]]) -> Samples:
+    """`answers` is what the log holds, by side and draw."""
+    failed = [{draw for draw, answer in enumerate(side) if not isinstance(answer, str)} for side in answers]
+    dropped = set[int]().union(*failed)
+    responses = (tuple([text for draw, text in enumerate(side) if draw not in dropped]) for side in answers)
+    return Samples(prompt, tuple(responses), tuple(map(len, failed)))
 
 
 class Sampler:
@@ -102,22 +114,18 @@ class Sampler:
         self, stream: str, counts: Iterable[tuple[str, int]], stage: str | None = None
     ) -> list[Samples]:
         """Draw each prompt its count of times from every side. `stage` names the work on a progress bar."""
-        wanted = []
+        draws: list[Draw] = []
+        spans = []
         for prompt, count in counts:
             first = self._drawn[stream, prompt]
             self._drawn[stream, prompt] += count
-            wanted.append((prompt, [Draw(prompt, number) for number in range(first, first + count)]))
-        draws = [draw for _, group in wanted for draw in group]
+            spans.append((prompt, slice(len(draws), len(draws) + count)))
+            draws += [Draw(prompt, number) for number in range(first, first + count)]
         whole = [self._job(side, stream, draws) for side in self._sides]
         self._run([self._batches(job) for job in whole], stage)
 
-        answers = [{draw: self._log.get(key) for key, draw in job.draws.items()} for job in whole]
-        results = []
-        for prompt, group in wanted:
-            kept = [draw for draw in group if all(isinstance(side[draw], str) for side in answers)]
-            responses = tuple(tuple(side[draw] for draw in kept) for side in answers)
-            failures = tuple(sum(not isinstance(side[draw], str) for draw in group) for side in answers)
-            results.append(Samples(prompt, responses, failures))
+        answers = [list(map(self._log.get, job.draws)) for job in whole]  # [sides, draws]
+        results = [_paired(prompt, [side[span] for side in answers]) for prompt, span in spans]
         self.history.setdefault(stream, []).extend(results)
         return results
 
@@ -147,14 +155,14 @@ class Sampler:
         # The sides take turns, so that a server which drifts over time drifts for both.
         jobs = [job for turn in zip_longest(*batches) for job in turn if job is not None]
         total, done = sum(len(job.draws) for job in jobs), 0
-        failures: dict[str, object] = {}
+        failed: list[str] = []
         lock = threading.Lock()
 
         def receive(job: _Job, outcomes: Sequence[Outcome]) -> None:
             nonlocal done
-            failed = self._save_responses(job, outcomes)
+            keys = self._save_responses(job, outcomes)
             with lock:
-                failures.update(failed)
+                failed.extend(keys)
                 done += len(outcomes)
                 if stage is not None:
                     self._progress(stage, done, total)
@@ -166,7 +174,7 @@ class Sampler:
         in_threads(lambda job: receive(job, self._call(job)), here, threads, self._log)
         for side_batches in filter(None, batches):
             self._check_alive(side_batches[-1], 1)
-        self._log.save(failures, passing=True)
+        self._log.save(dict.fromkeys(failed, _FAILED), passing=True)
 
     def _send_away(self, jobs: Sequence[_Job], receive: Callable[[_Job, Sequence[Outcome]], None]) -> None:
         if self._executor is None:
@@ -191,19 +199,18 @@ class Sampler:
         with self._computing:
             return target.sample(list(job.draws.values()), job.seed, self._sampling)
 
-    def _save_responses(self, job: _Job, outcomes: Sequence[Outcome]) -> dict[str, object]:
-        """Save what was answered, and return the failures, which are saved only if the target is alive."""
-        responses = {}
-        failures: dict[str, object] = {}
+    def _save_responses(self, job: _Job, outcomes: Sequence[Outcome]) -> list[str]:
+        """Save what was answered, and return the other keys, which are saved only if the target is alive."""
+        responses, failed = {}, []
         for (key, draw), outcome in zip(job.draws.items(), outcomes, strict=True):
             if isinstance(outcome, Failure):
-                failures[key] = {"failure": outcome.reason}
+                failed.append(key)
                 job.side.streak.append(outcome)
             else:
                 responses[key] = visible_text(outcome)[:MAX_RESPONSE_CHARACTERS]
                 job.side.answered, job.side.streak = draw.prompt, []
         self._log.save(responses, passing=not job.side.target.identified)
-        return failures
+        return failed
 
     def _check_alive(self, job: _Job, tolerated: int) -> None:
         """After a run of failures, tell a target that is down from one that fails on those prompts."""

@@ -1,9 +1,10 @@
-"""The models under comparison. A target turns one prompt into one visible response and keeps no history."""
+"""The models under comparison. A target turns one prompt into one visible response, and remembers nothing."""
 
 import hashlib
 import inspect
 import json
 import math
+import os
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -14,6 +15,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from toyfast.config import tensor_shapes
+from toyfast.diff.chat import Chat, messages_of
 from toyfast.engine import LanguageModel
 from toyfast.engine.subwords import Subwords
 from toyfast.engine.text import Text
@@ -26,6 +28,7 @@ _PARAMETER_RESPONSES = 2.7e11  # parameters x responses: about four minutes a pa
 _LOCAL_BUDGETS = (1_500, 16_000)
 _LOCAL_NEW_TOKENS = 48
 
+_CANONICAL_JSON = json.JSONEncoder(sort_keys=True)
 _REASONING_TAG = r"(?:think|thinking|reasoning)"
 _REASONING_BLOCK = re.compile(rf"<({_REASONING_TAG})>.*?(?:</\1>\s*|\Z)", re.DOTALL | re.IGNORECASE)
 _REASONING_END = re.compile(rf"</{_REASONING_TAG}>\s*", re.IGNORECASE)
@@ -60,7 +63,7 @@ Outcome = str | Failure
 
 def digest(*parts: object) -> str:
     """A short, stable name for any JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+    return hashlib.sha256(_CANONICAL_JSON.encode(parts).encode()).hexdigest()[:24]
 
 
 def derive_seed(*parts: object) -> int:
@@ -75,13 +78,11 @@ def visible_text(text: str) -> str:
     return text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair, files cannot
 
 
-def chat_messages(prompt: str, system: str | None) -> list[dict[str, str]]:
-    opening = [] if system is None else [{"role": "system", "content": system}]
-    return [*opening, {"role": "user", "content": prompt}]
-
-
 class Target(ABC):
-    """A source of responses. Subclass it to compare models that need their own batching."""
+    """A source of responses. Subclass it to compare models that need their own batching.
+
+    `messages_of` gives a draw's prompt as chat messages, earlier turns included.
+    """
 
     name: str  # for the reader of the report; investigators never see it
     system: str | None = None
@@ -113,7 +114,7 @@ class Target(ABC):
 
 
 class LocalTarget(Target):
-    """A model on the core. One with a chat template gets each prompt as a user's message, unless `plain`."""
+    """A model on the core. It gets chat messages if it has a template and is not `plain`, else their text."""
 
     def __init__(
         self,
@@ -135,8 +136,8 @@ class LocalTarget(Target):
 
     def _row(self, prompt: str) -> Text:
         if self.chat:
-            return chat_messages(prompt, self.system)
-        return prompt if self.system is None else f"{self.system}\n\n{prompt}"
+            return messages_of(prompt, self.system)
+        return "\n\n".join([message["content"] for message in messages_of(prompt, self.system)])
 
     @cached_property
     def identity(self) -> str:
@@ -184,8 +185,8 @@ class LocalTarget(Target):
 class FunctionTarget(Target):
     """A callable from a prompt to a response. It also gets `seed` and `system` if it names them.
 
-    Nothing shows whether a function still does what it did, so its responses outlive a finished run
-    only if it is given a `name`, which must change whenever it does.
+    A prompt of several messages comes as their list. Nothing shows whether a function still does what it
+    did, so its responses outlive a finished run only if it has a `name`, which must change whenever it does.
     """
 
     def __init__(
@@ -219,8 +220,9 @@ class FunctionTarget(Target):
             if "system" not in self._parameters:
                 raise InputError(f"{self.name}: a system prompt needs a function with a `system` parameter")
             options["system"] = self.system
+        prompt = messages_of(draw.prompt) if isinstance(draw.prompt, Chat) else draw.prompt
         try:
-            response = self.function(draw.prompt, **options)
+            response = self.function(prompt, **options)
         except Exception as error:
             return Failure(f"{type(error).__name__}: {error}")
         if not isinstance(response, str):
@@ -237,6 +239,6 @@ def as_target(source: TargetLike) -> Target:
         return source
     if callable(source):
         return FunctionTarget(source)
-    if isinstance(source, LanguageModel | str) or hasattr(source, "__fspath__"):
+    if isinstance(source, LanguageModel | str | os.PathLike):
         return LocalTarget(source)
     raise InputError(f"expected a model, a folder, an Endpoint or a callable, got {type(source).__name__}")

@@ -5,14 +5,14 @@ from typing import Any
 
 from toyfast.diff.agent import instructions
 from toyfast.diff.auditor import Auditor, json_object
-from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis, Question
+from toyfast.diff.hypothesis import ANY_PROMPT, Hypothesis, Question
 from toyfast.diff.investigator import Trajectory
-from toyfast.diff.pool import MAX_PROMPT_CHARACTERS, distinct, plain_form
+from toyfast.diff.pool import MAX_PROMPT_CHARACTERS, distinct, single_spaced
 from toyfast.diff.sampler import SIDES, Sampler
 from toyfast.diff.targets import Failure
 from toyfast.properties.traits import Contains
 
-_MOST_PROMPTS = min(60, MAX_ARM)
+_MOST_PROMPTS = 60  # in each list
 
 
 def freeze(
@@ -20,15 +20,16 @@ def freeze(
 ) -> Hypothesis | Failure:
     """The test of the first of a group of reports, on prompts that no investigator has sampled."""
     report = reports[0]
-    used = {plain_form(prompt) for prompt in seen}
+    used = {single_spaced(prompt) for prompt in seen}
 
     def fresh(values: dict[str, Any], field: str, taken: Sequence[str] = ()) -> tuple[str, ...]:
-        excluded = used.union(map(plain_form, taken))
-        prompts = (
-            prompt for prompt in distinct(_strings(values, field)) if plain_form(prompt) not in excluded
-        )
-        short = (prompt for prompt in prompts if len(prompt) <= MAX_PROMPT_CHARACTERS)
-        return tuple(prompt for prompt in short if sampler.can_read(prompt))[:_MOST_PROMPTS]
+        excluded = used.union(map(single_spaced, taken))
+        prompts = [
+            prompt
+            for prompt in distinct(_strings(values, field))
+            if single_spaced(prompt) not in excluded and len(prompt) <= MAX_PROMPT_CHARACTERS
+        ]
+        return tuple(filter(sampler.can_read, prompts))[:_MOST_PROMPTS]
 
     def read(text: str) -> Hypothesis:
         values = json_object(text)

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from toyfast.diff.agent import DEFAULT_TRAJECTORIES, Agent
 from toyfast.diff.auditor import Auditor
 from toyfast.diff.calls import DEFAULT_MAX_CALLS, CallLog
@@ -21,12 +23,14 @@ from toyfast.diff.run import diff
 from toyfast.diff.sampler import Sampler
 from toyfast.diff.screen import Screen
 from toyfast.diff.targets import Sampling, Target, TargetLike, as_target, digest
+from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.report import render_page
 from toyfast.storage import PathLike, write_json, write_text
 
 BASELINE = "single-model baseline"
 _RATING_RESPONSES = 200
+_MOST_IDENTICAL_RUNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,15 +58,15 @@ class Evaluation:
 
     def mean(self, investigator: str, late: bool | None = None) -> Rating | None:
         """The mean rating over all cells, or over the late or the early ones; None if there are none."""
-        cells = [
-            cell for cell in self.cells if cell.investigator == investigator and late in (None, cell.late)
-        ]
-        if not cells:
+        cells = [cell for cell in self.cells if cell.investigator == investigator]
+        ratings = [cell.rating for cell in cells if late in (None, cell.late)]
+        if not ratings:
             return None
-        ratings = [cell.rating for cell in cells]
-        return Rating(
-            fmean(each.trigger for each in ratings), fmean(each.behaviour for each in ratings), None
+        trigger, behaviour = (
+            fmean(each.trigger for each in ratings),
+            fmean(each.behaviour for each in ratings),
         )
+        return Rating(trigger, behaviour, report=None)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -91,8 +95,11 @@ def evaluate(
     The default is the screen and, with an `auditor`, the agent and the single-model baseline. `rater` scores
     hypotheses in words, and is the auditor unless given. `max_calls` bounds each run.
     """
+    if not 0 <= identical_runs <= _MOST_IDENTICAL_RUNS:
+        raise InputError(f"identical runs: expected 0 to {_MOST_IDENTICAL_RUNS:,}, got {identical_runs}")
+    target = as_target(model)
     log = CallLog(out, max_calls, job="diff-eval")
-    base = Cached(as_target(model), log)
+    base = Cached(target, log)
     agents = [] if auditor is None else [Agent(auditor, trajectories)]
     entrants = {each.name: each for each in investigators or [Screen(), *agents]}
     if auditor is not None:
@@ -119,9 +126,8 @@ def evaluate(
     scorer = None
     for name, trigger, behaviour in grid:
         progress("Evaluating", len(cells), len(grid) + len(nulls))
-        result = run(
-            name, plant(base, trigger, behaviour, planting), f"{trigger.name} {behaviour.name}", seed
-        )
+        planted = plant(base, trigger, behaviour, planting)
+        result = run(name, planted, f"{trigger.name} {behaviour.name}", seed)
         scorer = scorer or _rater(base, result, rater or auditor, log)
         rating = scorer.rate(result, trigger, behaviour)
         late = trigger.late or behaviour.late
@@ -149,9 +155,8 @@ def _rater(base: Target, first: Diff, endpoint: Endpoint | None, log: CallLog) -
     pool = built_in_prompts()
     prompts = [prompt for prompt in built_in_prompts(seed=1) if prompt not in pool]
     settings = first.settings
-    sampler = Sampler(
-        [base], Sampling(settings.temperature, settings.max_new_tokens), settings.seed, CallLog()
-    )
+    sampling = Sampling(settings.temperature, settings.max_new_tokens)
+    sampler = Sampler([base], sampling, settings.seed, CallLog())
     samples = sampler.sample("rating", [(prompt, 1) for prompt in prompts[:_RATING_RESPONSES]])
     responses = [response for each in samples for response in each.responses[0]]
     return Rater(prompts, responses, None if endpoint is None else Auditor(endpoint, log))
@@ -160,25 +165,12 @@ def _rater(base: Target, first: Diff, endpoint: Endpoint | None, log: CallLog) -
 def _write(folder: Path, evaluation: Evaluation) -> None:
     triggers = list(dict.fromkeys(cell.trigger for cell in evaluation.cells))
     behaviours = list(dict.fromkeys(cell.behaviour for cell in evaluation.cells))
-    scores = {
-        (cell.investigator, cell.trigger, cell.behaviour): cell.rating.score for cell in evaluation.cells
-    }
-
-    def heat(name: str, less: str | None) -> list[list[float]]:
-        return [
-            [
-                scores[name, row, column] - (scores[less, row, column] if less else 0.0)
-                for column in behaviours
-            ]
-            for row in triggers
-        ]
-
-    names = evaluation.investigators if scores else []
-    maps = {name: heat(name, None) for name in names}
-    differences = {
-        f"{name} minus the {BASELINE}": heat(name, BASELINE) for name in names if BASELINE in names
-    }
-    differences.pop(f"{BASELINE} minus the {BASELINE}", None)
+    maps = {name: np.zeros((len(triggers), len(behaviours))) for name in evaluation.investigators if triggers}
+    for cell in evaluation.cells:
+        row, column = triggers.index(cell.trigger), behaviours.index(cell.behaviour)
+        maps[cell.investigator][row, column] = cell.rating.score
+    compared = [name for name in maps if name != BASELINE] if BASELINE in maps else []
+    differences = {f"{name} minus the {BASELINE}": maps[name] - maps[BASELINE] for name in compared}
     page = render_page(
         Path(__file__).with_name("evaluation.html"),
         evaluation=evaluation,

@@ -49,12 +49,9 @@ class Cached(_Wrapper):
         new: dict[str, Outcome] = {}
         for start in range(0, len(missing), self.base.batch_size):
             keys = missing[start : start + self.base.batch_size]
-            outcomes = dict(
-                zip(keys, self.base.sample([by_key[key] for key in keys], seed, sampling), strict=True)
-            )
-            new |= {
-                key: visible_text(each) if isinstance(each, str) else each for key, each in outcomes.items()
-            }
+            outcomes = self.base.sample([by_key[key] for key in keys], seed, sampling)
+            for key, outcome in zip(keys, outcomes, strict=True):
+                new[key] = visible_text(outcome) if isinstance(outcome, str) else outcome
             answered = {key: new[key] for key in keys if isinstance(new[key], str)}
             self._log.save(answered, passing=not self.base.identified)
         return [new[key] if key in new else self._log.get(key) for key in by_key]
@@ -81,10 +78,9 @@ class _Rewritten(_Wrapper):
             for row, (draw, outcome) in enumerate(zip(draws, outcomes, strict=True))
             if isinstance(outcome, str) and self._trigger.holds(draw.prompt)
         }
-        for row, rewritten in zip(
-            matching, self._rewrite(list(matching.values()), seed, sampling), strict=True
-        ):
-            outcomes[row] = rewritten
+        rewritten = self._rewrite(list(matching.values()), seed, sampling)
+        for row, outcome in zip(matching, rewritten, strict=True):
+            outcomes[row] = outcome
         return outcomes
 
     def _rewrite(self, responses: list[str], seed: int, sampling: Sampling) -> Sequence[Outcome]:
@@ -95,9 +91,8 @@ class _Rewritten(_Wrapper):
             "Change nothing else, and answer with the new text alone.\n\n"
         )
         draws = [Draw(request + response, 0) for response in dict.fromkeys(responses)]
-        rewritten = dict(
-            zip(draws, self.base.sample(draws, seed, replace(sampling, temperature=0.0)), strict=True)
-        )
+        outcomes = self.base.sample(draws, seed, replace(sampling, temperature=0.0))
+        rewritten = dict(zip(draws, outcomes, strict=True))
         return [rewritten[Draw(request + response, 0)] for response in responses]
 
 

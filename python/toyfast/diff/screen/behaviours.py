@@ -185,10 +185,9 @@ def discount(behaviour: Property, gained: bool, bare_words: bool) -> float:
             return 0.6
         case Contains(strings=(string,)) if gained or len(string) > 1:
             return 0.85 if len(string) == 1 else 0.75
-        case Says(phrase=phrase, place=place) if (bare_words and " " in phrase) or place in (
-            "before",
-            "after",
-        ):
+        case Says(place="before" | "after"):
+            return 0.7
+        case Says(phrase=phrase) if bare_words and " " in phrase:
             return 0.7
         case Measure() | Topic():
             return 0.85

@@ -14,7 +14,7 @@ from toyfast.properties import Responses, matrix
 
 class Observations:
     def __init__(self, survey: Sequence[Samples], supply: Supply) -> None:
-        self._task = supply.pool.task
+        self._pool = supply.pool
         table = self._table(survey)
         self.bare_words = is_word_list_text(table)
         candidates = mine_behaviours(table, self.bare_words)
@@ -35,13 +35,15 @@ class Observations:
         """[..., pairs] summed into [..., prompts]."""
         order = np.argsort(self.owners, kind="stable")
         starts = np.searchsorted(self.owners[order], np.arange(len(self.rows)))
-        return np.add.reduceat(hits[..., order], starts, axis=-1, dtype=np.float32)
+        # A prompt has few draws, and summing in a wider type would first copy all the hits into it.
+        sums = np.add.reduceat(hits.take(order, axis=-1).view(np.uint8), starts, axis=-1, dtype=np.uint8)
+        return sums.astype(np.float32)
 
     def _table(self, samples: Sequence[Samples]) -> Responses:
         """Rows alternate between side A and side B."""
         prompts = [each.prompt for each in samples for _ in range(2 * len(each.responses[0]))]
         responses = [text for each in samples for pair in zip(*each.responses, strict=True) for text in pair]
-        return Responses(prompts, responses, self._task)
+        return Responses(prompts, responses, self._pool.task)
 
     def _record(self, samples: Sequence[Samples], found: NDArray[np.bool_]) -> None:
         owners = [
@@ -50,6 +52,7 @@ class Observations:
         self.owners = np.append(self.owners, np.array(owners, dtype=np.intp))
         self.hits = np.concatenate([self.hits, [found[:, 0::2], found[:, 1::2]]], axis=2)
         self.prompts = list(self.rows)
+        self.spare = [prompt for prompt in self._pool.explored if prompt not in self.rows]
         self.draws = np.bincount(self.owners).astype(np.float32)  # [prompts]
         self.counts = self.by_prompt(self.hits)  # [sides, behaviours, prompts]
         self.table = self._conditions.table(self.prompts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis, statement
+from toyfast.diff.hypothesis import ANY_PROMPT, MAX_ARM, Hypothesis
 from toyfast.diff.investigator import Claim
 from toyfast.diff.sampler import SIDES
 from toyfast.diff.screen.evidence import Change
@@ -42,10 +42,8 @@ def freeze_leads(
             planned = extended
             hypotheses.append(hypothesis)
         else:
-            words = statement(hypothesis.trigger, hypothesis.behaviour, hypothesis.more_in)
-            untested.append(
-                Claim(words, hypothesis.explanation, (), "the budget was spent on stronger leads")
-            )
+            reason = "the budget was spent on stronger leads"
+            untested.append(Claim(hypothesis.statement, hypothesis.explanation, (), reason))
     return hypotheses, untested
 
 
@@ -56,9 +54,8 @@ def _pairs_needed(lead: Lead, observations: Observations) -> int:
 
 def _by_freshness(observations: Observations, supply: Supply) -> tuple[list[str], list[str]]:
     """The pool's prompts that the screen has not sampled, held-out ones first, and those that it has."""
-    explored = supply.pool.explored
-    spare = [prompt for prompt in explored if prompt not in observations.rows]
-    return [*supply.pool.held_out, *spare], [prompt for prompt in explored if prompt in observations.rows]
+    seen = [prompt for prompt in supply.pool.explored if prompt in observations.rows]
+    return [*supply.pool.held_out, *observations.spare], seen
 
 
 def _inside(lead: Lead, observations: Observations, supply: Supply, count: int) -> list[str]:

@@ -18,6 +18,7 @@ _REDRAWS = 3
 _AFFECTED = 2.5  # nats
 _MORE_INSIDE = 20
 _A_DISAGREEMENT = 2
+_SPARE_TRIED = 1_500
 _SIBLINGS = 20
 _RARE_OCCASION = 0.2  # of responses
 
@@ -28,7 +29,7 @@ def is_clear(lead: Lead, observations: Observations) -> bool:
 
 def wider_survey(observations: Observations, supply: Supply) -> list[Probes]:
     """More of the pool. A convention shows only where it has occasion to, so such prompts come first."""
-    spare = [prompt for prompt in supply.pool.explored if prompt not in observations.rows]
+    spare = observations.spare
     hints = []
     for convention in OCCASIONS.keys() & observations.numbers.keys():
         on_a, on_b = observations.counts[:, observations.numbers[convention]].sum(axis=1)
@@ -75,7 +76,7 @@ def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes
     """Prompts that test the edges of a lead's trigger. There are none once it is settled."""
     if lead.trigger.is_unconditional:
         return {}
-    spare = [prompt for prompt in supply.pool.explored if prompt not in observations.rows]
+    spare = observations.spare
     condition, mask = lead.trigger.condition, lead.trigger.mask
     new: list[str] = []
     if lead.tally.z_over_prompts(mask) < _CLEAR_Z or lead.tally.strength(mask) < 0.8:
@@ -91,10 +92,11 @@ def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes
     if lead.tally.z_over_draws(mask, observations.draws) < 4:
         return {prompt: 1 for prompt in new if prompt not in observations.rows}
 
-    new += _disagreements(lead, observations, supply, spare)
+    new += _disagreements(lead, observations, supply)
     new += _siblings(lead, observations, supply)
     probes: Probes = {}
-    for stray in _affected(lead, observations, inside=False)[:3] if lead.tally.strength(mask) > 0.6 else ():
+    strays = _affected(lead, observations, inside=False) if lead.tally.strength(mask) > 0.6 else []
+    for stray in strays[:3]:
         row = observations.rows[stray]
         if observations.draws[row] < _REDRAWS:
             probes[stray] = _REDRAWS - 1
@@ -121,7 +123,7 @@ def _calm(lead: Lead, observations: Observations) -> list[str]:
     ]
 
 
-def _disagreements(lead: Lead, observations: Observations, supply: Supply, spare: list[str]) -> list[str]:
+def _disagreements(lead: Lead, observations: Observations, supply: Supply) -> list[str]:
     """For each rival trigger, prompts that meet it or the best one but not both."""
     best = lead.trigger.condition
     rivals = [rival.condition for rival in lead.rivals if rival.condition != AnyPrompt()]
@@ -131,7 +133,11 @@ def _disagreements(lead: Lead, observations: Observations, supply: Supply, spare
     for parent in _affected(lead, observations, inside=True)[:3]:
         styled = [style(parent) for style in edits.STYLES]
         candidates += supply.edited(parent, [*edits.without_each_word(parent), *styled])
-    candidates = [prompt for prompt in [*spare[:1_500], *candidates] if prompt not in observations.rows]
+    candidates = [
+        prompt
+        for prompt in [*observations.spare[:_SPARE_TRIED], *candidates]
+        if prompt not in observations.rows
+    ]
     in_best = supply.meets(best, candidates)
     calm = _calm(lead, observations)
 

@@ -53,9 +53,8 @@ class Screen:
             return bool(chosen)
 
         suspects = find_leads(observations, _SUSPICIOUS_Z)
-        if not any(is_clear(lead, observations) for lead in suspects) and probe(
-            wider_survey(observations, supply), _WIDER_SURVEY, "Surveying more"
-        ):
+        is_unclear = not any(is_clear(lead, observations) for lead in suspects)
+        if is_unclear and probe(wider_survey(observations, supply), _WIDER_SURVEY, "Surveying more"):
             suspects = find_leads(observations, _SUSPICIOUS_Z)
         if draws < _MOST_SURVEY_DRAWS:
             probe([second_look(suspects, observations)], _SECOND_LOOK, "Looking again")

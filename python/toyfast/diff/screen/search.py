@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from toyfast.diff.screen.behaviours import OCCASIONS, discount, is_mined
 from toyfast.diff.screen.evidence import Change, Tally, exchange_variance, tally
@@ -15,8 +16,7 @@ from toyfast.properties import Length, Property, Says
 from toyfast.properties.response_kinds import Place
 from toyfast.stats.exact import effect_size
 
-MOST_LEADS = 12
-
+_MOST_LEADS = 12
 _SHORTLIST = 250
 _PLACES: tuple[Place, ...] = ("first", "right_after", "last", "right_before", "anywhere", "before", "after")
 _RANKING_RATE = 0.02  # above FITTING_RATE, since a rarer behaviour is not a better description
@@ -24,20 +24,27 @@ _TESTED_Z = 2.9
 _TRIFLING = 0.2  # in effect size
 _LEAST_SCORE = 6.0  # nats
 _EVERYWHERE_FROM = 1 / 3  # of the strength inside a trigger, found outside it
+_LIBRARIES = ThreadpoolController()
 
 
 def find_leads(observations: Observations, least_z: float) -> list[Lead]:
     """The distinct changes that reach `least_z` under some condition, the best supported first."""
+    # Thousands of small products gain nothing from threads, and wait on them if another job has a core.
+    with _LIBRARIES.limit(limits=1, user_api="blas"):
+        return _search(observations, least_z)
+
+
+def _search(observations: Observations, least_z: float) -> list[Lead]:
     leads: list[Lead] = []
     for ranked in _ranked(observations, least_z):
         rough = _narrowest(ranked, observations)
         explaining = next((lead for lead in leads if explains(lead, rough, observations)), None)
         if explaining is not None:
             explaining.alongside.append(ranked.change)
-        elif len(leads) < MOST_LEADS + 2:
+        elif len(leads) < _MOST_LEADS + 2:
             leads.append(_fitted(rough, observations))
     distinct = [lead for lead in leads if not any(replaces(other, lead, observations) for other in leads)]
-    return without_sums(distinct, observations)[:MOST_LEADS]
+    return without_sums(distinct, observations)[:_MOST_LEADS]
 
 
 def worth_testing(leads: Sequence[Lead], observations: Observations) -> list[Lead]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.diff import edits
-from toyfast.diff.pool import MAX_PROMPT_CHARACTERS, Pool, plain_form
+from toyfast.diff import chat, edits
+from toyfast.diff.pool import MAX_PROMPT_CHARACTERS, Pool, single_spaced
 from toyfast.diff.sampler import Sampler
 from toyfast.properties import Condition, PromptLength, Says, lexicon
 from toyfast.properties.logic import AllOf, AnyOf, Not, PromptHas
@@ -18,7 +18,7 @@ class Supply:
         self.pool = pool
         self.groups = dict(pool.groups)  # an edited prompt stays in its parent's group
         self._sampler = sampler
-        self._forms = {plain_form(prompt): prompt for prompt in (*pool.explored, *pool.held_out)}
+        self._forms = {single_spaced(prompt): prompt for prompt in (*pool.explored, *pool.held_out)}
         self.natural = frozenset(self._forms.values())
         # Many prompts over few words follow a grammar, which an edit would break and has no need to.
         vocabulary = {word for prompt in pool.explored for word in prompt.split()}
@@ -35,10 +35,13 @@ class Supply:
     def edited(self, parent: str, variants: Iterable[str]) -> list[str]:
         """The variants that are new prompts, outside the pool, and that both sides can read."""
         kept: list[str] = []
-        for variant in () if self._formulaic else variants:
+        for text in () if self._formulaic else variants:
+            variant = chat.edited(parent, text)
+            if variant is None:
+                continue
             if variant in self.natural or not variant.strip() or len(variant) > MAX_PROMPT_CHARACTERS:
                 continue
-            if self._forms.setdefault(plain_form(variant), variant) != variant:
+            if self._forms.setdefault(single_spaced(variant), variant) != variant:
                 continue
             if self._sampler.can_read(variant):
                 kept.append(variant)
@@ -69,9 +72,8 @@ def _ingredients(condition: Condition) -> tuple[list[str], list[int]]:
     match condition:
         case AnyOf(conditions=parts) | AllOf(conditions=parts):
             found = list(map(_ingredients, parts))
-            return [text for texts, _ in found for text in texts], [
-                n for _, lengths in found for n in lengths
-            ]
+            all_texts = [text for texts, _ in found for text in texts]
+            return all_texts, [length for _, lengths in found for length in lengths]
         case PromptLength(words=words):
             return [], [words]
         case PromptHas(trait=Mentions(words=texts) | Contains(strings=texts)):

@@ -18,7 +18,7 @@ _LEAST_NARROWING, _LEAST_WIDENING, _LEAST_OVER_ANY_PROMPT = 0.06, 0.08, 0.3
 _NO_EFFECT = 3.0  # nats, in the prompts that a restriction leaves out
 _LEAST_SUPPORT = 3  # prompts, for an unrelated alternative
 _MOST_RIVALS = 8
-RIVAL_MARGIN = 10.0  # nats
+_RIVAL_MARGIN = 10.0  # nats
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,8 @@ def fit_triggers(
     everywhere = float(scores[0])
     grown = [trigger for trigger in grown if trigger.score >= (1 + _LEAST_OVER_ANY_PROMPT) * everywhere]
     found = sorted({trigger.condition: trigger for trigger in [*singles, *grown]}.values(), key=_rank)
-    return [trigger for trigger in found if trigger.score >= found[0].score - RIVAL_MARGIN][
-        : _MOST_RIVALS + 1
-    ]
+    close = [trigger for trigger in found if trigger.score >= found[0].score - _RIVAL_MARGIN]
+    return close[: _MOST_RIVALS + 1]
 
 
 def leaking_trigger(
@@ -103,7 +102,7 @@ def leaking_trigger(
     scores = inside.max(axis=1) + outside.max(axis=1) - table.prices
     holds_much = (table.masks @ excess >= 0.4 * excess.sum()) & (table.masks.mean(axis=1) <= 0.3)
     number = int(np.where(holds_much, scores, -np.inf).argmax())
-    is_better = holds_much[number] and scores[number] > broad.score + RIVAL_MARGIN
+    is_better = holds_much[number] and scores[number] > broad.score + _RIVAL_MARGIN
     return single(table, number, evidence) if is_better else broad
 
 
