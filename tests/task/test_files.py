@@ -38,6 +38,9 @@ def test_a_task_folder_of_format_version_1_opens():
         ("a.jsonl", '\ufeff\r\n{"Group": "g", "ANSWER": "7.50", "Prompt": " é, x", "id": null}\r\n \r\n'),
         ("a.csv", 'prompt,answer,group\n" é, x",7.50,g'),
         ("a.CSV", "\ufeff;;\r\nGroup; Answer ;PROMPT;\r\n\r\ng;7.50; é, x;\r\n;;;\r\n"),
+        ("a.csv", "sep=|\r\nprompt|answer|group\r\n é, x|7.50|g\r\n"),
+        ("a.csv", "My prompts, v2;;\nExported;today\n\nprompt;answer;group\n é, x;7.50;g"),
+        ("a.csv", "prompt;answer;group\nprompt;answer;group\n é, x;7.50;g"),
         ("a.csv", "prompt\tanswer\tgroup\r é, x\t7.50\tg\r"),
     ],
 )
@@ -66,7 +69,12 @@ def test_text_stays_exactly_as_written(tmp_path, texts):
         ("a.jsonl", '{"prompt": ["a", "b"]}', "line 1: .*chat messages"),
         ("a.jsonl", '{"prompt": "\\ud83d"}', "line 1: .*half of a Unicode character"),
         ("a.jsonl", "\n", "expected rows with prompt, got none"),
-        ("a.csv", "My prompts\nprompt\na", "line 1: expected a header with prompt"),
+        ("a.csv", "My prompts\nprompt\na", "line 1: .*could be a title or a row"),
+        ("a.csv", "a,1\nprompt,answer\nz,2", "line 1: 'a,1' stands above the header on line 2"),
+        ("a.csv", "question,answer\na,1", "line 1: expected a header with prompt"),
+        ("a.csv", "sep=,\nTitle\nprompt,answer\na,\nb,2", "line 4: .*'answer', as on line 5"),
+        ("a.csv", "prompt,group\na,x\nb, ", "line 3: .*'group', got only spaces"),
+        ("a.jsonl", '{"prompt": "a", "prompt": "b"}', "line 1: .*'prompt' is named twice"),
         ("a.csv", "prompt,answer\na,1\nb, c,2", "line 3: expected 2 cells, got 3"),
         ("a.csv", 'prompt,answer\n"a,1\nb,2', "line 2: a quote is unclosed"),
         ("a.csv", "prompt,answer,Answer\na,1,2", "line 1: the column 'answer' is named twice"),
@@ -83,6 +91,12 @@ def test_a_pair_may_have_chat_messages_and_an_empty_response(tmp_path):
     messages = [{"role": "user", "content": "hi"}]
     path = written(tmp_path, "a.jsonl", json.dumps({"prompt": messages, "response": ""}))
     assert read_pairs(path) == ([messages], [""])
+
+
+def test_keys_nested_in_a_row_keep_their_case(tmp_path):
+    message = {"Role": "user", "content": "hi", "tool": {"cityName": "Oslo"}}
+    path = written(tmp_path, "a.jsonl", json.dumps({"prompt": [message], "notes": {"n": 1, "N": 2}}))
+    assert read_prompts(path).prompts == [[{"role": "user", "content": "hi", "tool": {"cityName": "Oslo"}}]]
 
 
 def test_task_toml_may_have_a_byte_order_mark_crlf_and_capitals(folder):

@@ -41,6 +41,7 @@ def test_a_function_s_answer_is_located_in_the_response():
         (["one prompt"], "prompts: expected a list"),
         ([["a", "b"], ["1"]], "one for each of 2 prompts, got 1"),
         ([["a", "b"], ["1", None]], "prompt 1, got none"),
+        ([["a", "b"], [1.0, float("nan")]], "prompt 1, got none"),
         ([[[1, 2]]], "prompt 0: expected text or chat messages"),
     ],
 )

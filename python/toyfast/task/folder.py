@@ -1,7 +1,9 @@
 """Task folders, and the prompt, pair and corpus files that they and the commands use."""
 
+import sys
 import tomllib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from toyfast.engine.text import Text
 from toyfast.errors import FileError, InputError
 from toyfast.storage import PathLike, naming, read_text
 from toyfast.task.answers import has_ambiguous_comma
-from toyfast.task.records import column, read_records
+from toyfast.task.records import Record, read_records
 from toyfast.task.task import Task
 
 FORMAT_VERSION = 1
@@ -31,30 +33,47 @@ class PromptFile:
     groups: tuple[str, ...] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Document:
     type: str
     text: str
 
 
 def read_prompts(path: PathLike) -> PromptFile:
-    """A file with the column `prompt`, and optionally `answer` and `group`."""
+    """A file with the column `prompt`, and optionally `answer` and `group`: in every row, or in none."""
     records = read_records(path, ["prompt"])
-    answers, groups = column(records, "answer"), column(records, "group")
-    for record, answer in zip(records, answers or (), strict=False):
-        if not answer.strip():
-            raise record.error("expected a value for 'answer', got only spaces")
-        if record.delimiter == ";" and has_ambiguous_comma(answer):
-            raise record.error(f"the comma in {answer!r} could mark thousands or decimals; write it without")
-    prompts = [record.text_or_messages("prompt") for record in records]
-    return PromptFile(prompts, answers, groups and tuple(group.strip() for group in groups))
+    first = next(records)
+    prompts, answers, groups = [], [], []
+    for record in chain([first], records):
+        prompts.append(record.text_or_messages("prompt"))
+        if (answer := _optional_cell(first, record, "answer")) is not None:
+            if record.delimiter == ";" and has_ambiguous_comma(answer):
+                raise record.error(
+                    f"the comma in {answer!r} could mark thousands or decimals; write it without"
+                )
+            answers.append(answer)
+        if (group := _optional_cell(first, record, "group")) is not None:
+            groups.append(sys.intern(group.strip()))
+    return PromptFile(prompts, tuple(answers) or None, tuple(groups) or None)
+
+
+def _optional_cell(first: Record, record: Record, name: str) -> str | None:
+    if name not in first.fields:
+        if name in record.fields:
+            raise first.error(f"expected a value for {name!r}, as on line {record.line}, got none")
+        return None
+    if not (text := record.text(name)).strip():
+        raise record.error(f"expected a value for {name!r}, got only spaces")
+    return text
 
 
 def read_pairs(path: PathLike) -> tuple[list[Text], list[str]]:
     """The prompts and responses of a file with the columns `prompt` and `response`."""
-    records = read_records(path, ["prompt", "response"])
-    prompts = [record.text_or_messages("prompt") for record in records]
-    return prompts, [record.text("response", default="") for record in records]
+    prompts, responses = [], []
+    for record in read_records(path, ["prompt", "response"]):
+        prompts.append(record.text_or_messages("prompt"))
+        responses.append(record.text("response", default=""))
+    return prompts, responses
 
 
 def read_corpus(path: PathLike) -> list[Document]:

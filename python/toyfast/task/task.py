@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -79,7 +80,7 @@ class Task:
             self._reader = CallableReader(read_answer)
 
     def _one_each(self, name: str, values: Iterable[object]) -> list[str]:
-        texts = ["" if value is None else str(value) for value in _listed(name, values)]
+        texts = ["" if _is_missing(value) else str(value) for value in _listed(name, values)]
         if len(texts) != len(self.prompts):
             raise InputError(
                 f"{name}: expected one for each of {len(self.prompts)} prompts, got {len(texts)}"
@@ -171,6 +172,11 @@ def prompt_text(prompt: Text) -> str:
         return prompt
     from_user = [message for message in prompt if message["role"] == "user"]
     return str((from_user or prompt)[-1]["content"])
+
+
+def _is_missing(value: object) -> bool:
+    """A data frame's empty cell is NaN."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _listed(name: str, values: Iterable[Any]) -> list[Any]:
