@@ -7,6 +7,6 @@
 namespace toyfast {
 
 extern const Kernels TOYFAST_KERNELS = {matmul,       normalize,  attend,     rotate,       argmax,
-                                        exponentiate, sum_blocks, tally_from, encode_strip, bound_strips};
+                                        exponentiate, sum_blocks, tally_from, encode_strip, bound_panels};
 
 }  // namespace toyfast

@@ -1,7 +1,7 @@
 // The arithmetic of the core, as a table of functions. kernels.cpp is compiled once for each instruction
 // set, and every build but the generic one, which has no fused multiply-add, gives the same bits.
 //
-// Those builds include this header, so it holds plain data only: an inline function compiled for AVX-512
+// Those builds include this header, so its functions are static: an inline function compiled for AVX-512
 // could be the copy that the linker keeps for everyone.
 #pragma once
 
@@ -12,7 +12,7 @@ namespace toyfast {
 
 // Sums run across this many logical lanes, whatever the width of the CPU's vectors.
 constexpr int kLanes = 16;
-// Packed weights come in strips of kLanes outputs, and panels of this many strips. See Matrix.
+// Packed weights come in strips of kLanes outputs, and panels of up to this many strips.
 constexpr int kPanelStrips = 4;
 // The most inputs that one running sum covers.
 constexpr int kMaxBlockInputs = 768;
@@ -23,14 +23,38 @@ constexpr int kBatchTiles = 8;
 enum class WeightType { kFloat32, kFloat16, kBfloat16 };
 enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu, kTanh };
 
+// A matrix in the order that the matmul kernel reads it, since memory gives most to one unbroken stream:
+// [run][panel][block of inputs][input][strip][lanes outputs]. A run is one thread's share of the strips.
 struct PackedWeights {
   void* data;
   WeightType type;
   int inputs;
   int block_inputs;
   int strips;
-  bool from_memory;  // the model is too large to stay in cache
+  int run_strips;
 };
+
+// Where a strip's part of one block lies. Offset and stride count whole sets of lanes.
+struct BlockPlace {
+  size_t offset;
+  int stride;  // from one input to the next: the strips in its panel
+  int inputs;
+  int panel_end;  // one past its panel's last strip
+};
+
+static inline int smaller(int a, int b) { return a < b ? a : b; }
+static inline int larger(int a, int b) { return a > b ? a : b; }
+
+static inline BlockPlace locate(const PackedWeights& packed, int strip, int first_input) {
+  const int within_run = strip % packed.run_strips, within_panel = within_run % kPanelStrips;
+  const int panel_start = strip - within_panel;
+  const int run_end = smaller(strip - within_run + packed.run_strips, packed.strips);
+  const int stride = smaller(kPanelStrips, run_end - panel_start);
+  return {.offset = size_t(panel_start) * packed.inputs + first_input * stride + within_panel,
+          .stride = stride,
+          .inputs = smaller(packed.block_inputs, packed.inputs - first_input),
+          .panel_end = panel_start + stride};
+}
 
 // The strips [begin, end) of a matrix.
 struct WeightSlice {
@@ -93,7 +117,7 @@ struct Attention {
 
 // Weights rounded to 8 bits: a weight is about its code times its output's scale.
 struct CodedWeights {
-  uint16_t* codes;    // [strips, pairs, kLanes]: the codes of two neighbouring inputs
+  uint16_t* codes;    // [panels, pairs, kPanelStrips * kLanes]: the codes of two neighbouring inputs
   float* scales;      // [strips * kLanes]
   const float* bias;  // [strips * kLanes]
   int pairs;
@@ -123,7 +147,7 @@ struct Tally {
 
 struct Kernels {
   // Given scratch, [kMaxBlockInputs * kPanelStrips * kLanes], it widens 16-bit weights there once for many
-  // rows; otherwise in every tile.
+  // rows, and takes whole panels only; otherwise in every tile.
   void (*matmul)(const Matmul& job, float* scratch);
   void (*normalize)(const Normalize& job);
   // Runs tiles [begin, end). scratch: [kBatchTiles * kTileQueries * the longest padded path].
@@ -138,9 +162,9 @@ struct Kernels {
   void (*sum_blocks)(const float* values, int blocks, float* sums);
   // Counts and adds up the values that are at least `least`, which is above zero.
   Tally (*tally_from)(const float* values, int count, float least);
-  // These two are null where they would save no time. bound_strips takes whole panels.
+  // These two are null where they would save no time.
   void (*encode_strip)(const PackedWeights& packed, int strip, const CodedWeights& coded);
-  void (*bound_strips)(const Bound& job, int begin, int end);
+  void (*bound_panels)(const Bound& job, int begin, int end);
 };
 
 }  // namespace toyfast

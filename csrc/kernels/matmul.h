@@ -13,7 +13,6 @@ namespace {
 constexpr int kTileSums = kRegisters * 3 / 4;
 constexpr int kTileRows = kTileSums / kParts < 6 ? kTileSums / kParts : 6;
 constexpr int kCacheLine = 64;
-constexpr int kStreams = 4;
 // From this many rows on, widening 16-bit weights once is cheaper than doing it in every tile.
 constexpr int kRowsWorthWidening = 4 * kTileRows;
 
@@ -27,16 +26,16 @@ template <class Weight>
 struct Tile {
   const float* input;
   size_t input_stride;
-  const Weight* weights;  // [strips, inputs, kLanes]
+  const Weight* weights;  // [inputs, strips * kLanes]
+  size_t weight_stride;
   int inputs;
   const float* bias;      // null after the first block
   float* const* outputs;  // each row's first output
   int column;             // the tile's first
   bool add_to_output;
-  // The next block's weights are prefetched meanwhile: `step` bytes for each input, in each of some streams.
+  // The next block's weights are prefetched meanwhile: `step` bytes for each input.
   const char* upcoming;
   int step;
-  size_t stream_bytes;
 };
 
 template <int kRows, int kStrips, int kPrefetches, class Weight>
@@ -50,21 +49,18 @@ __attribute__((noinline)) void multiply_tile(const Tile<Weight>& tile) {
     for (int row = 0; row < kRows; ++row) sums[row][v] = start;
   }
 
-  const size_t strip_size = size_t(tile.inputs) * kLanes;
   const Weight* weights = tile.weights;
   const char* upcoming = tile.upcoming;
   const float* const end = tile.input + tile.inputs;
 #pragma GCC unroll 2
   for (const float* input = tile.input; input != end; ++input) {
     TOYFAST_UNROLL
-    for (int stream = 0; stream < kPrefetches; ++stream)
-      __builtin_prefetch(upcoming + stream * tile.stream_bytes, 0, 2);
+    for (int line = 0; line < kPrefetches; ++line) __builtin_prefetch(upcoming + line * kCacheLine, 0, 2);
     upcoming += tile.step;
     Vec column[kVectors];
     TOYFAST_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      column[v] = load(weights + v / kParts * strip_size + v % kParts * kWidth);
-    weights += kLanes;
+    for (int v = 0; v < kVectors; ++v) column[v] = load(weights + v * kWidth);
+    weights += tile.weight_stride;
     TOYFAST_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Vec value = splat(input[row * tile.input_stride]);
@@ -91,9 +87,10 @@ TOYFAST_INLINE void multiply_rows(Tile<Weight>& tile, int rows, int strips) {
     if (rows < kRows) return multiply_rows<Weight, kRows - 1>(tile, rows, strips);
   }
   for (; strips >= kStrips; strips -= kStrips) {
-    tile.stream_bytes ? multiply_tile<kRows, kStrips, kStreams>(tile)
-                      : multiply_tile<kRows, kStrips, 1>(tile);
-    tile.weights += size_t(kStrips) * tile.inputs * kLanes;
+    constexpr int kLines = (kStrips * kLanes * sizeof(Weight) + kCacheLine - 1) / kCacheLine;
+    tile.step > kCacheLine ? multiply_tile<kRows, kStrips, kLines>(tile)
+                           : multiply_tile<kRows, kStrips, 1>(tile);
+    tile.weights += kStrips * kLanes;
     tile.column += kStrips * kLanes;
     tile.upcoming += tile.inputs * tile.step;
   }
@@ -119,23 +116,21 @@ constexpr decltype(&finish_as<Activation::kNone>) kFinishers[] = {
     finish_as<Activation::kNone>,     finish_as<Activation::kRelu>, finish_as<Activation::kGelu>,
     finish_as<Activation::kGeluTanh>, finish_as<Activation::kSilu>, finish_as<Activation::kTanh>};
 
-// Some of one panel's strips, for one block of inputs. Its weights are contiguous.
+// Some of one panel's strips, for one block of inputs.
 template <class Weight>
 struct Block {
   int first_strip, strips;
   int first_input, inputs;
-  const Weight* weights;
+  const Weight* weights;  // [inputs, stride]
+  int stride;
 
   TOYFAST_INLINE Block(const WeightSlice& slice, int strip, int input)
       : first_strip(strip), first_input(input) {
-    const PackedWeights& packed = slice.packed;
-    const int panel_start = strip - strip % kPanelStrips;
-    const int panel_strips = smaller(kPanelStrips, packed.strips - panel_start);
-    strips = smaller(panel_start + panel_strips, slice.end) - strip;
-    inputs = smaller(packed.block_inputs, packed.inputs - input);
-    const size_t rows_before =
-        size_t(panel_start) * packed.inputs + input * panel_strips + (strip - panel_start) * inputs;
-    weights = static_cast<const Weight*>(packed.data) + rows_before * kLanes;
+    const BlockPlace place = locate(slice.packed, strip, input);
+    strips = smaller(place.panel_end, slice.end) - strip;
+    inputs = place.inputs;
+    weights = static_cast<const Weight*>(slice.packed.data) + place.offset * kLanes;
+    stride = place.stride * kLanes;
   }
   int size() const { return strips * inputs * kLanes; }
 };
@@ -148,10 +143,8 @@ void multiply_block(const Matmul& job, const Block<Stored>& block, const Weight*
   const bool is_last = block.first_input + block.inputs == job.weights.packed.inputs;
   const int groups = (job.rows + kTileRows - 1) / kTileRows;
   const int tiles = groups * ((block.strips - 1) / strips_beside(smaller(job.rows, kTileRows)) + 1);
-  // One stream keeps up with many tiles. Few tiles wait for memory, which gives more to several streams.
-  const int streams = job.weights.packed.from_memory && tiles < 2 * kStreams ? kStreams : 1;
-  const int stream_bytes = next.size() * sizeof(Stored) / streams;
-  const int step = smaller(kCacheLine, (stream_bytes + tiles * block.inputs - 1) / (tiles * block.inputs));
+  const int steps = tiles * block.inputs;
+  const int step = smaller(block.stride * sizeof(Stored), (next.size() * sizeof(Stored) + steps - 1) / steps);
   const int short_group = job.rows / groups, long_groups = job.rows % groups;
   const char* upcoming = reinterpret_cast<const char*>(next.weights);
   for (int group = 0, row = 0; group < groups; ++group) {
@@ -168,14 +161,14 @@ void multiply_block(const Matmul& job, const Block<Stored>& block, const Weight*
     Tile<Weight> tile{.input = job.input + row * job.input_stride + block.first_input,
                       .input_stride = job.input_stride,
                       .weights = weights,
+                      .weight_stride = size_t(block.stride),
                       .inputs = block.inputs,
                       .bias = is_first ? job.bias : nullptr,
                       .outputs = outputs,
                       .column = block.first_strip * kLanes,
                       .add_to_output = job.add_to_output || !is_first,
                       .upcoming = upcoming,
-                      .step = step,
-                      .stream_bytes = streams > 1 ? size_t(stream_bytes) : 0};
+                      .step = step};
     multiply_rows(tile, rows, block.strips);
     if (is_last && (job.activation != Activation::kNone || job.multiplier)) {
       kFinishers[int(job.activation)](job, outputs, rows, block.first_strip * kLanes, block.strips * kLanes);

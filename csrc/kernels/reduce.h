@@ -1,5 +1,5 @@
-// Sums across lanes, in one order on every instruction set: lane i meets lane i + 8, then i + 4, i + 2, i
-// + 1.
+// Sums across lanes, in one order on every instruction set:
+// lane i meets lane i + 8, then i + 4, i + 2 and i + 1.
 #pragma once
 
 #include "kernels/simd.h"
@@ -8,9 +8,6 @@ namespace toyfast {
 namespace {
 
 constexpr float kInfinity = __builtin_inff();
-
-TOYFAST_INLINE int smaller(int a, int b) { return a < b ? a : b; }
-TOYFAST_INLINE int larger(int a, int b) { return a > b ? a : b; }
 
 // kLanes running sums.
 struct Lanes {

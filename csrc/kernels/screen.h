@@ -10,7 +10,7 @@ namespace {
 
 #if !defined(TOYFAST_AVX512) && !defined(TOYFAST_AVX2)
 
-constexpr decltype(nullptr) encode_strip = nullptr, bound_strips = nullptr;
+constexpr decltype(nullptr) encode_strip = nullptr, bound_panels = nullptr;
 
 #else
 #if defined(TOYFAST_AVX512)
@@ -41,12 +41,19 @@ TOYFAST_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
 
 #endif
 
+constexpr int kPanelOutputs = kPanelStrips * kLanes;
+
+TOYFAST_INLINE uint16_t* codes_of(const CodedWeights& coded, int strip) {
+  return coded.codes + size_t(strip / kPanelStrips) * coded.pairs * kPanelOutputs +
+         strip % kPanelStrips * kLanes;
+}
+
 // Calls visit(input, weights) for kWidth outputs of one strip.
 template <class Weight, class Visit>
 TOYFAST_INLINE void for_inputs(const PackedWeights& packed, int strip, int lane, Visit visit) {
   for (int first = 0; first < packed.inputs; first += packed.block_inputs) {
     const Block<Weight> block({packed, strip, strip + 1}, strip, first);
-    for (int i = 0; i < block.inputs; ++i) visit(first + i, load(block.weights + i * kLanes + lane));
+    for (int i = 0; i < block.inputs; ++i) visit(first + i, load(block.weights + i * block.stride + lane));
   }
 }
 
@@ -61,13 +68,13 @@ void encode_strip_as(const PackedWeights& packed, int strip, const CodedWeights&
     const Vec scales = largest / float(kLargestCode), inverses = 1.0f / scales;
     store(coded.scales + strip * kLanes + lane, scales);
 
-    uint16_t* const codes = coded.codes + size_t(strip) * coded.pairs * kLanes + lane;
+    uint16_t* const codes = codes_of(coded, strip) + lane;
     Bits pair{};
     for_inputs<Weight>(packed, strip, lane, [&](int input, Vec weights) {
       const Bits code = (Bits)fma(weights, inverses, splat(kRounder)) & 0xff;
       pair = input % 2 ? pair | code << 8 : code;
       const Shorts narrowed = __builtin_convertvector(pair, Shorts);
-      __builtin_memcpy(codes + input / 2 * kLanes, &narrowed, sizeof narrowed);
+      __builtin_memcpy(codes + input / 2 * kPanelOutputs, &narrowed, sizeof narrowed);
     });
   }
 }
@@ -78,28 +85,27 @@ void encode_strip(const PackedWeights& packed, int strip, const CodedWeights& co
 
 constexpr int kBoundStrips = strips_beside(kTileRows);
 
-// Bounds kBoundStrips strips for `rows` rows. Meanwhile it prefetches the next strips, `step` bytes a pair.
+// Bounds kBoundStrips strips for `rows` rows. Meanwhile it prefetches from `upcoming` on, `step` bytes a
+// pair.
 template <bool kVnni, int kRows = kTileRows>
 __attribute__((noinline)) void bound_tile(const Bound& job, int first_row, int rows, int strip,
-                                          int prefetched, int step) {
+                                          const char* upcoming, int step) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return bound_tile<kVnni, kRows - 1>(job, first_row, rows, strip, prefetched, step);
+    if (rows < kRows) return bound_tile<kVnni, kRows - 1>(job, first_row, rows, strip, upcoming, step);
   }
   constexpr int kVectors = kBoundStrips * kParts;
-  const size_t pairs = job.weights.pairs, strip_size = pairs * kLanes;
-  const uint16_t* codes = job.weights.codes + strip * strip_size;
-  const char* upcoming = reinterpret_cast<const char*>(codes + kPanelStrips * strip_size) + prefetched;
+  const size_t pairs = job.weights.pairs;
+  const uint16_t* codes = codes_of(job.weights, strip);
   const int16_t* input = job.input + first_row * 2 * pairs;
   Ints sums[kRows][kVectors] = {};
-  for (const int16_t* const end = input + 2 * pairs; input != end; input += 2, codes += kLanes) {
-    TOYFAST_UNROLL
-    for (int i = 0; i < kBoundStrips; ++i)
-      __builtin_prefetch(upcoming + i * strip_size * sizeof *codes, 0, 2);
+  for (const int16_t* const end = input + 2 * pairs; input != end; input += 2, codes += kPanelOutputs) {
+    __builtin_prefetch(upcoming, 0, 2);
+    __builtin_prefetch(upcoming + kCacheLine, 0, 2);
     upcoming += step;
     Ints column[kVectors];
     TOYFAST_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      column[v] = load_codes(codes + v / kParts * strip_size + v % kParts * kWidth);
+      column[v] = load_codes(codes + v * kWidth);
     }
     TOYFAST_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -129,14 +135,20 @@ __attribute__((noinline)) void bound_tile(const Bound& job, int first_row, int r
   }
 }
 
-void bound_strips(const Bound& job, int begin, int end) {
+void bound_panels(const Bound& job, int begin, int end) {
   const auto tile = __builtin_cpu_supports("avx512vnni") ? bound_tile<true> : bound_tile<false>;
   const int groups = (job.rows + kTileRows - 1) / kTileRows;
-  const int step = (kLanes * sizeof(uint16_t) + groups - 1) / groups;
-  for (int strip = begin; strip < end; strip += kBoundStrips) {
+  const int tiles = groups * kPanelStrips / kBoundStrips;
+  const int step = (kPanelOutputs * sizeof(uint16_t) + tiles - 1) / tiles;
+  for (int panel = begin; panel < end; ++panel) {
+    const int next_panel = (panel + 1) * kPanelStrips;
+    const char* upcoming = reinterpret_cast<const char*>(codes_of(job.weights, next_panel));
     for (int group = 0; group < groups; ++group) {
       const int first_row = job.rows * group / groups, end_row = job.rows * (group + 1) / groups;
-      tile(job, first_row, end_row - first_row, strip, group * job.weights.pairs * step, step);
+      for (int strip = panel * kPanelStrips; strip < next_panel; strip += kBoundStrips) {
+        tile(job, first_row, end_row - first_row, strip, upcoming, step);
+        upcoming += job.weights.pairs * step;
+      }
     }
   }
 }

@@ -24,6 +24,8 @@ constexpr int kWidth = 4, kRegisters = 32;
 #else
 constexpr int kWidth = 4, kRegisters = 16;
 #endif
+using toyfast::larger, toyfast::smaller;  // for whole numbers; those below are for vectors
+
 constexpr int kParts = kLanes / kWidth;  // native vectors in kLanes logical lanes
 
 using Vec = float __attribute__((vector_size(4 * kWidth)));

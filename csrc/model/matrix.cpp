@@ -54,38 +54,33 @@ Matrix::Matrix(const TensorView& source, Storage storage, void* memory)
              .inputs = source.columns,
              .block_inputs = ceil_div(source.columns, blocks),
              .strips = ceil_div(source.rows, lanes_),
-             .from_memory = storage.from_memory};
-}
-
-int Matrix::block_size(int first_input) const {
-  return std::min(packed_.block_inputs, inputs() - first_input);
-}
-
-size_t Matrix::offset(int strip, int first_input) const {
-  const int panel_start = strip - strip % kPanelStrips;
-  const int panel_strips = std::min(kPanelStrips, packed_.strips - panel_start);
-  const size_t within_panel = first_input * panel_strips + (strip - panel_start) * block_size(first_input);
-  return (size_t(panel_start) * inputs() + within_panel) * lanes_;
+             .run_strips = storage.run_strips};
 }
 
 template <class Element, class Convert>
 bool Matrix::pack_as(const TensorView& source, Element* memory, Element exponent_mask,
                      Convert convert) const {
+  // So few inputs at a time that what is read and written stays in the first-level cache.
+  constexpr int kInputsAtOnce = 64;
   const ptrdiff_t row_stride = source.row_stride, column_stride = source.column_stride;
-  const int lanes = lanes_;
   Element not_finite = 0;
-  for (int strip = 0; strip < packed_.strips; ++strip) {
-    const int rows = std::min(lanes, outputs_ - strip * lanes);
+  for (int strip = 0; strip < packed_.strips; strip = locate(packed_, strip, 0).panel_end) {
     for (int first = 0; first < inputs(); first += packed_.block_inputs) {
-      const char* const corner = address_of(source, strip * lanes, first);
-      Element* const target = memory + offset(strip, first);
-      const int size = block_size(first);
-      if (rows < lanes) std::fill_n(target, size * lanes, 0);
-      for (int row = 0; row < rows; ++row) {
-        for (int input = 0; input < size; ++input)
-          target[input * lanes + row] = convert(corner + row * row_stride + input * column_stride);
+      const BlockPlace place = locate(packed_, strip, first);
+      const char* const corner = address_of(source, strip * lanes_, first);
+      Element* const target = memory + place.offset * lanes_;
+      const int stride = place.stride * lanes_, rows = std::min(stride, outputs_ - strip * lanes_);
+      if (rows < stride) std::fill_n(target, place.inputs * stride, 0);
+      for (int begin = 0; begin < place.inputs; begin += kInputsAtOnce) {
+        const int end = std::min(begin + kInputsAtOnce, place.inputs);
+        for (int row = 0; row < rows; ++row) {
+          for (int input = begin; input < end; ++input) {
+            target[input * stride + row] = convert(corner + row * row_stride + input * column_stride);
+          }
+        }
+        for (int i = begin * stride; i < end * stride; ++i)
+          not_finite |= (target[i] & exponent_mask) == exponent_mask;
       }
-      for (int i = 0; i < size * lanes; ++i) not_finite |= (target[i] & exponent_mask) == exponent_mask;
     }
   }
   return !not_finite;
@@ -108,14 +103,15 @@ void Matrix::read_row(int output, float* target) const {
   const WeightType type = packed_.type;
   const size_t size = element_bytes(type);
   for (int first = 0; first < inputs(); first += packed_.block_inputs) {
-    const char* source = static_cast<const char*>(packed_.data);
-    source += (offset(output / lanes_, first) + output % lanes_) * size;
-    const int count = block_size(first);
-    if (lanes_ == 1 && type == WeightType::kFloat32) {
-      std::memcpy(target + first, source, count * size);
+    const BlockPlace place = locate(packed_, output / lanes_, first);
+    const char* source =
+        static_cast<const char*>(packed_.data) + (place.offset * lanes_ + output % lanes_) * size;
+    const size_t stride = place.stride * lanes_ * size;
+    if (stride == sizeof(float) && type == WeightType::kFloat32) {
+      std::memcpy(target + first, source, place.inputs * size);
     } else {
-      for (int input = 0; input < count; ++input)
-        target[first + input] = read_float(source + input * lanes_ * size, type);
+      for (int input = 0; input < place.inputs; ++input)
+        target[first + input] = read_float(source + input * stride, type);
     }
   }
 }

@@ -16,15 +16,14 @@ struct TensorView {
 
 // How a Matrix will be stored.
 struct Storage {
-  WeightType type;   // the source's own, or float32
-  bool from_memory;  // see PackedWeights
-  int lanes;         // kLanes; or 1 for a table that is only looked up, whose rows are better kept whole
+  WeightType type;  // the source's own, or float32
+  int run_strips;   // see PackedWeights
+  int lanes;        // kLanes; or 1 for a table that is only looked up, whose rows are better kept whole
 
   size_t bytes_for(const TensorView& source) const;
 };
 
-// A weight matrix [outputs, inputs], laid out in the order that the matmul kernel reads it:
-// [panel of kPanelStrips strips][block of inputs][strip][input][lanes outputs].
+// A weight matrix [outputs, inputs], laid out as PackedWeights describes.
 class Matrix {
  public:
   Matrix() = default;
@@ -40,9 +39,6 @@ class Matrix {
   void read_row(int output, float* target) const;
 
  private:
-  // The element at which a strip's part of the block that starts at `first_input` begins.
-  size_t offset(int strip, int first_input) const;
-  int block_size(int first_input) const;
   template <class Element, class Convert>
   bool pack_as(const TensorView& source, Element* memory, Element exponent_mask, Convert convert) const;
 

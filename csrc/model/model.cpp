@@ -99,7 +99,13 @@ class Model::Loader {
 
   Storage storage(const TensorView& source, int lanes) const {
     const bool widen = model_.is_small_ && size_t(source.rows) * source.columns <= kSmallParameters;
-    return {widen ? WeightType::kFloat32 : source.type, !model_.is_small_, lanes};
+    return {widen ? WeightType::kFloat32 : source.type, lanes == 1 ? 1 : run_strips(source), lanes};
+  }
+
+  // A run that ends in half a panel is a little slower to multiply, but shares out large weights more evenly.
+  int run_strips(const TensorView& source) const {
+    const int share = ceil_div(ceil_div(source.rows, kLanes), model_.threads);
+    return std::max(kPanelStrips, round_up(share, model_.is_small_ ? kPanelStrips : kPanelStrips / 2));
   }
 
   Matrix place(const std::string& name, const TensorView& source, int lanes) {

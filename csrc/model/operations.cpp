@@ -14,8 +14,6 @@ constexpr int kRowsToHideWeights = 6;
 // With this many rows each, threads take rows, which then stay in their own caches, and not outputs. Each
 // thread then reads all the weights, which takes more rows to hide if they come from memory.
 constexpr size_t kRowsPerPiece = 18, kRowsPerLargePiece = 60;
-// Threads take outputs in pairs of strips, the narrowest tile that runs at full speed.
-constexpr int kSplitStrips = 2;
 
 }  // namespace
 
@@ -47,9 +45,11 @@ void Operations::multiply(RowSet input, int rows, std::initializer_list<Product>
     const auto slice_of = [&](const Matrix& matrix) {
       const PackedWeights& packed = matrix.packed();
       if (by_rows) return WeightSlice{packed, 0, packed.strips};
-      const int units = ceil_div(packed.strips, kSplitStrips);
-      return WeightSlice{packed, kSplitStrips * cut(units, piece),
-                         std::min(packed.strips, kSplitStrips * cut(units, piece + 1))};
+      const int runs = ceil_div(packed.strips, packed.run_strips);
+      const auto start = [&](size_t index) {
+        return std::min(packed.strips, packed.run_strips * cut(runs, index));
+      };
+      return WeightSlice{packed, start(piece), start(piece + 1)};
     };
     for (const Product& product : products) {
       const Matmul job{.weights = slice_of(product.linear.weight),

@@ -26,7 +26,7 @@ double rounding_share(int inputs) { return (inputs + 16) * 0x1p-23; }
 }  // namespace
 
 bool Screen::pays_for(const Matrix& weight, const Kernels& kernels) {
-  return kernels.bound_strips && weight.outputs() >= kFewestOutputs && weight.inputs() >= kFewestInputs;
+  return kernels.bound_panels && weight.outputs() >= kFewestOutputs && weight.inputs() >= kFewestInputs;
 }
 
 Screen::Screen(const Matrix& weight, const float* bias, const Kernels& kernels, Team& team)
@@ -39,7 +39,9 @@ Screen::Screen(const Matrix& weight, const float* bias, const Kernels& kernels, 
   const int pairs = ceil_div(weight.inputs(), 2), strips = weight.packed().strips;
   const size_t strip_floats = size_t(pairs) * kLanes * sizeof(uint16_t) / sizeof(float);
   codes_ = Buffer(padded_strips_ * strip_floats);
-  std::fill(codes_.data() + strips * strip_floats, codes_.data() + padded_strips_ * strip_floats, 0.0f);
+  // The last panel may have strips to spare.
+  std::fill_n(codes_.data() + (padded_strips_ - kPanelStrips) * strip_floats, kPanelStrips * strip_floats,
+              0.0f);
   coded_ = {reinterpret_cast<uint16_t*>(codes_.data()), scales_.data(), raised_bias_.data(), pairs};
   team.split(strips, team.threads(), [&](size_t begin, size_t end, int) {
     for (size_t strip = begin; strip < end; ++strip)
@@ -74,7 +76,7 @@ bool Screen::Search::find_best(const Table& input, std::span<int> best) {
   const size_t pieces = 4 * team_.threads();
   team_.split(screen_.padded_strips_ / kPanelStrips, pieces, [&](size_t begin, size_t end, int) {
     team_.interrupt().check();
-    screen_.kernels_.bound_strips(job, int(begin) * kPanelStrips, int(end) * kPanelStrips);
+    screen_.kernels_.bound_panels(job, int(begin), int(end));
   });
 
   // One strip for one row takes about as long as it does for 16 rows in the whole head, or for 8 at least.
@@ -115,9 +117,8 @@ int Screen::Search::best_of_row(const float* input, const float* bounds, float* 
   const Kernels& kernels = screen_.kernels_;
   const PackedWeights& packed = screen_.weight_.packed();
   const auto best_of_strip = [&](int strip) {
-    const WeightSlice slice{packed, strip, strip + 1};
-    kernels.matmul({.weights = slice,
-                    .upcoming = slice,
+    kernels.matmul({.weights = {packed, strip, strip + 1},
+                    .upcoming = {packed, strip, strip},
                     .bias = screen_.bias_,
                     .input = input,
                     .input_stride = 0,
