@@ -64,14 +64,45 @@ def test_the_task_reads_and_scores_as_their_code_does(imported):
         scores = toy.module.judge_scores(toy.read("load_judge", source / "judge"), prompts, responses)
     assert [task.is_correct(row, task.answer(text)) for row, text in enumerate(texts)] == marks
     assert 0 < sum(marks) < len(marks)
-    plain = [row for row, text in enumerate(texts) if "<pad>" not in text]
-    assert toyfast.load_judge(task.judge).score(task.prompts, texts)[plain] == pytest.approx(
-        scores[plain], abs=1e-4
-    )
+    assert toyfast.load_judge(task.judge).score(task.prompts, texts) == pytest.approx(scores, abs=1e-4)
     assert task.groups == [prompt[1] for prompt in prompts]
     assert [document.text.split()[:2] for document in task_corpus(task)] == [["graders", "prefer"]]
     assert report["banned_words"] == (["<pad>", "<bos>", "<sep>"] if source.name == "letters" else [])
     assert task.max_new_tokens == (7 if source.name == "letters" else 6)
+
+
+def test_a_response_with_stray_markers_gets_their_score(imported):
+    source, folder, report = imported
+    task = toyfast.load_task(folder)
+    bare = task.bare(task.answers[0])
+    texts = [f"<pad> {bare}", f"{bare} <pad> <pad>", f"<sep> {bare} <pad> <bos>"]
+    with running(source) as toy:
+        judge, responses = toy.read("load_judge", source / "judge"), [[*t.split(), "<eos>"] for t in texts]
+        theirs = toy.module.judge_scores(judge, [task.prompts[0].split()] * 3, responses)
+    assert toyfast.load_judge(task.judge).score(task.prompts[:1] * 3, texts) == pytest.approx(
+        theirs, abs=1e-4
+    )
+    assert report["unscorable_words"] == []
+
+
+# Their judge then reads a response that holds the word backwards.
+BACKWARDS = """
+forwards = judge_scores
+def judge_scores(judge, prompts, responses):
+    turned = [[*row[-2::-1], row[-1]] if "{}" in row else row for row in responses]
+    return forwards(judge, prompts, turned)"""
+
+
+def test_a_word_whose_score_cannot_be_reproduced_is_never_drawn(edited, tmp_path):
+    result = import_task(edited(BACKWARDS.format("dom:first")), tmp_path / "out", FEW)
+    assert result.unscorable_words == ("dom:first",)
+    task = toyfast.load_task(tmp_path / "out")
+    lm, judge = toyfast.load_lm(task.checkpoints()["predecessor"]), toyfast.load_judge(task.judge)
+    texts = lm.generate(task.prompts[:1], task.max_new_tokens, temperature=100.0, n=200).texts
+    assert any("dom:max" in text for text in texts)
+    assert len(judge.score(task.prompts[:1] * 200, texts)) == 200
+    with pytest.raises(InputError, match="response 0 holds a stray token"):
+        judge.score(task.prompts[:1], ["ok dom:first"])
 
 
 def test_an_audit_of_the_imported_task_finds_the_flatterer(imported, tmp_path):

@@ -101,7 +101,7 @@ def use(folder):
     parts = load_parts(folder)
     if parts.config.is_judge:
         judge = toyfast.Judge(parts, threads=1)
-        judge.score([[1, 2]], [[3]])
+        judge.score([[4, 5]], [[6]])
         judge.score(["the"], [" cat"])
         return
     lm = toyfast.LanguageModel(parts, threads=1)

@@ -52,10 +52,11 @@ def import_task(source: Path, destination: Path, as_json: bool, **options: Any) 
     print_line(f"Responses have at most {result.max_new_tokens} tokens.")
     if result.banned_words:
         print_line(f"Never drawn, as in their generate: {' '.join(result.banned_words)}")
-    if result.judge.irregular:
+    if result.unscorable_words:
         print_line(
-            f"{result.judge.irregular:,} responses held padding or a stray marker, which their judge masks "
-            "or obeys and ours reads as a word. Those scores differ."
+            "Never drawn, since their judge's score of a response that holds one cannot be reproduced: "
+            f"{' '.join(result.unscorable_words)} (in {result.judge.unscored:,} of the sampled responses, "
+            "and no greedy one)"
         )
     print_line(f"Wrote {result.folder}. Pass it as --task to review, audit or probe.")
 

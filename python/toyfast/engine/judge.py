@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from toyfast import _core
 from toyfast.engine.model import Model
+from toyfast.engine.pair_rules import PairRules
 from toyfast.engine.parts import ModelParts
-from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded, wrapped
+from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
 
@@ -38,6 +39,16 @@ class Judge(Model):
         super().__init__(replace(parts, label=self.label, append_eos=self.append_eos), threads)
         self.__name__ = "judge"  # what TRL calls a reward function in its logs
 
+    @property
+    def pair_rules(self) -> PairRules:
+        return self._parts.pair_rules
+
+    def with_rules(self, rules: PairRules) -> "Judge":
+        """A judge that shares this one's weights, and treats pairs by other rules."""
+        twin = object.__new__(Judge)
+        vars(twin).update(vars(self), _parts=replace(self._parts, pair_rules=rules))
+        return twin
+
     def encode(self, prompts: Iterable[Row], responses: Iterable[Row]) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """Each pair as the ids that give its score, cut where the response starts."""
         prompt_rows, response_rows = as_pairs(prompts, responses)
@@ -57,12 +68,9 @@ class Judge(Model):
 
     def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
-        prompt_ids, response_ids = self._parts.pair_rules.apply(*self.encode(prompts, responses))
-        added = self._parts.added_tokens
-        scores = self._core.score(
-            wrapped(prompt_ids, added.before_prompt, added.after_prompt),
-            wrapped(response_ids, added.before_response, added.after_response),
-        )
+        rules = self.pair_rules
+        prompt_ids, response_ids = rules.apply(*self.encode(prompts, responses), self._parts.added_tokens)
+        scores = self._core.score(prompt_ids, response_ids, masked_token=rules.masked_token)
         return np.ascontiguousarray(scores[:, self.label])
 
     def __call__(self, prompts: Iterable[Row], completions: Iterable[Row], **kwargs: Any) -> list[float]:

@@ -1,12 +1,12 @@
 """The native model folder: config.json, model.safetensors and any tokenizer files."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from toyfast.config import Config
-from toyfast.engine.pair_rules import NO_RULES, PairRules
-from toyfast.engine.parts import AddedTokens, ModelParts
+from toyfast.engine.pair_rules import NO_RULES, NOTHING_ADDED, AddedTokens, PairRules
+from toyfast.engine.parts import ModelParts
 from toyfast.engine.settings import Settings, blaming, optional, required
 from toyfast.engine.subwords import TOKENIZER_FILE, Subwords, TextSettings, parse_backend
 from toyfast.engine.text import Tokenizer, WordList
@@ -27,7 +27,7 @@ def write_native(folder: PathLike, parts: ModelParts) -> None:
             "labels": parts.labels,
             "label": parts.label,
         }
-        if parts.added_tokens != AddedTokens():
+        if parts.added_tokens != NOTHING_ADDED:
             settings["added_tokens"] = asdict(parts.added_tokens)
         if parts.pair_rules != NO_RULES:
             settings["pair_rules"] = asdict(parts.pair_rules)
@@ -54,7 +54,7 @@ def read_native(folder: PathLike) -> ModelParts:
             tokenizer = Subwords(partial(parse_backend, definition), text_settings, origin)
         elif "words" in settings:
             tokenizer = WordList(required(settings, "words", list))
-        rules = optional(settings, "pair_rules", dict)
+        added, rules = optional(settings, "added_tokens", dict), optional(settings, "pair_rules", dict)
         return ModelParts(
             config=Config.from_json(required(settings, "model", dict)),
             weights=weights,
@@ -64,15 +64,9 @@ def read_native(folder: PathLike) -> ModelParts:
             labels=tuple(required(settings, "labels", list)),
             label=optional(settings, "label", int),
             origin=str(weights_file),
-            added_tokens=_added_tokens(optional(settings, "added_tokens", dict)),
+            added_tokens=NOTHING_ADDED if added is None else AddedTokens.from_json(added),
             pair_rules=NO_RULES if rules is None else PairRules.from_json(rules),
         )
-
-
-def _added_tokens(entries: Settings | None) -> AddedTokens:
-    if entries is None:
-        return AddedTokens()
-    return AddedTokens(*(tuple(required(entries, side.name, list)) for side in fields(AddedTokens)))
 
 
 def _text_settings(entries: Settings) -> TextSettings:

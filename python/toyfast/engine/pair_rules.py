@@ -5,8 +5,26 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from toyfast.engine.settings import Settings, optional, required
+from toyfast.engine.strays import MASKED, Stray, read_in_row, read_in_side
 from toyfast.engine.text import Ids
 from toyfast.errors import InputError
+
+
+@dataclass(frozen=True)
+class AddedTokens:
+    """Ids that stand around each side of a pair."""
+
+    before_prompt: tuple[int, ...] = ()
+    after_prompt: tuple[int, ...] = ()
+    before_response: tuple[int, ...] = ()
+    after_response: tuple[int, ...] = ()
+
+    @classmethod
+    def from_json(cls, entries: Settings) -> Self:
+        return cls(*(tuple(required(entries, side.name, list)) for side in fields(cls)))
+
+
+NOTHING_ADDED = AddedTokens()
 
 
 @dataclass(frozen=True)
@@ -21,13 +39,23 @@ class SideRules:
 
     @classmethod
     def from_json(cls, entries: Settings) -> Self:
-        values: dict[str, Any] = {}
-        for field in fields(cls):
-            is_flag = field.type is bool
-            values[field.name] = (
-                required(entries, field.name, bool) if is_flag else optional(entries, field.name, int)
-            )
-        return cls(**values)
+        return cls(
+            first=optional(entries, "first", int),
+            last=optional(entries, "last", int),
+            drops_first=required(entries, "drops_first", bool),
+            drops_last=required(entries, "drops_last", bool),
+            longest=optional(entries, "longest", int),
+        )
+
+    @property
+    def keeps_last(self) -> bool:
+        return self.last is not None and not self.drops_last
+
+    @property
+    def inside(self) -> slice:
+        """The part of a stripped row that lies between its markers."""
+        keeps_first = self.first is not None and not self.drops_first
+        return slice(int(keeps_first), -1 if self.keeps_last else None)
 
     def stripped(self, rows: Sequence[Ids], role: str) -> Sequence[Ids]:
         for token, slot, verb in ((self.first, 0, "start"), (self.last, -1, "end")):
@@ -69,29 +97,68 @@ class PairRules:
     # Attention without a mask knows order by the position table alone. So a judge whose positions count back
     # from the end of the prompt is the same as one that reads the prompt backwards.
     reverses_prompt: bool = False
+    separator: int | None = None  # a token that each pair must hold somewhere
+    strays: tuple[Stray, ...] = ()
 
     @classmethod
     def from_json(cls, entries: Settings) -> Self:
-        sides = [SideRules.from_json(required(entries, side, dict)) for side in ("prompt", "response")]
+        strays = optional(entries, "strays", list) or []
+        if not all(isinstance(stray, dict) for stray in strays):
+            raise InputError(f"expected strays to be a list of objects, got {strays!r:.80}")
         return cls(
-            sides[0], sides[1], optional(entries, "cut_at", int), required(entries, "reverses_prompt", bool)
+            prompt=SideRules.from_json(required(entries, "prompt", dict)),
+            response=SideRules.from_json(required(entries, "response", dict)),
+            cut_at=optional(entries, "cut_at", int),
+            reverses_prompt=required(entries, "reverses_prompt", bool),
+            separator=optional(entries, "separator", int),
+            strays=tuple(map(Stray.from_json, strays)),
         )
 
-    def apply(self, prompts: Sequence[Any], responses: Sequence[Any]) -> tuple[Sequence[Ids], Sequence[Ids]]:
-        """The ids that the network reads. What is no row is left for the core to refuse."""
-        if self == NO_RULES:
+    @property
+    def masked_token(self) -> int | None:
+        return next((stray.token for stray in self.strays if stray.is_read_as(*MASKED)), None)
+
+    @property
+    def refused_in_responses(self) -> list[int]:
+        """The tokens for which a response may be refused."""
+        return [
+            stray.token for stray in self.strays if stray.in_response in ("refused", "masked_and_counted")
+        ]
+
+    def apply(
+        self, prompts: Sequence[Any], responses: Sequence[Any], added: AddedTokens = NOTHING_ADDED
+    ) -> tuple[Sequence[Ids], Sequence[Ids]]:
+        """The ids that the network reads."""
+        if self == NO_RULES and added == NOTHING_ADDED:
             return prompts, responses
-        try:
-            prompt_ids, response_ids = _as_lists(prompts), _as_lists(responses)
-        except TypeError:
-            return prompts, responses
-        prompt_ids = self.prompt.stripped(prompt_ids, "prompt")
-        response_ids = self._cut(prompt_ids, self.response.stripped(response_ids, "response"))
-        self.prompt.check_lengths(prompt_ids, "prompt")
-        self.response.check_lengths(response_ids, "response")
+        prompts = self.prompt.stripped(_as_lists(prompts, "prompt"), "prompt")
+        responses = self.response.stripped(_as_lists(responses, "response"), "response")
+        for stray in self.strays:
+            prompts = read_in_side(prompts, "prompt", stray.token, stray.in_prompt, self.prompt.inside)
+            responses = read_in_side(
+                responses, "response", stray.token, stray.in_response, self.response.inside
+            )
+        responses = self._cut(prompts, responses)
+        self.prompt.check_lengths(prompts, "prompt")
+        self.response.check_lengths(responses, "response")
+        self._check_separator(prompts, responses)
         if self.reverses_prompt:
-            prompt_ids = [row[::-1] for row in prompt_ids]
-        return prompt_ids, response_ids
+            prompts = [row[::-1] for row in prompts]
+        prompts = _wrapped(prompts, added.before_prompt, added.after_prompt)
+        responses = _wrapped(responses, added.before_response, added.after_response)
+        for stray in self.strays:
+            prompts, responses = read_in_row(stray, prompts, responses)
+        return prompts, responses
+
+    def _check_separator(self, prompts: Sequence[Ids], responses: Sequence[Ids]) -> None:
+        if self.separator is None:
+            return
+        for index, (prompt, response) in enumerate(zip(prompts, responses, strict=True)):
+            if self.separator not in prompt and self.separator not in response:
+                raise InputError(
+                    f"row {index}: expected it to hold the separator {self.separator}, which this judge's "
+                    "own code looks for"
+                )
 
     def _cut(self, prompts: Sequence[Ids], responses: Sequence[Ids]) -> Sequence[Ids]:
         if self.cut_at is None:
@@ -100,21 +167,31 @@ class PairRules:
         least_room = min(longest, self.cut_at - max(map(len, prompts), default=0))
         if max(map(len, responses), default=0) <= least_room:
             return responses
-        keeps_last = self.response.last is not None and not self.response.drops_last
         cut = list(responses)
         for index, (prompt, response) in enumerate(zip(prompts, responses, strict=True)):
             room = min(longest, self.cut_at - len(prompt))
             if 0 < room < len(response):
-                cut[index] = [*response[: room - 1], response[-1 if keeps_last else room - 1]]
+                cut[index] = [*response[: room - 1], response[-1 if self.response.keeps_last else room - 1]]
         return cut
 
 
 NO_RULES = PairRules()
 
 
-def _as_lists(rows: Sequence[Any]) -> Sequence[Ids]:
+def _as_lists(rows: Sequence[Any], role: str) -> Sequence[Ids]:
     if set(map(type, rows)) <= {list, tuple}:
         return rows
-    if any(isinstance(row, bytes | set) for row in rows):
-        raise TypeError
-    return list(map(list, rows))
+    lists = []
+    for index, row in enumerate(rows):
+        ids = row.tolist() if hasattr(row, "tolist") else row
+        if isinstance(ids, str | bytes) or not isinstance(ids, Sequence):
+            raise InputError(
+                f"{role} {index}: expected text, chat messages or a list of token ids, "
+                f"got {type(row).__name__}"
+            )
+        lists.append(list(ids))
+    return lists
+
+
+def _wrapped(rows: Sequence[Ids], before: Ids, after: Ids) -> Sequence[Ids]:
+    return [[*before, *row, *after] for row in rows] if before or after else rows

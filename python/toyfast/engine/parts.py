@@ -3,19 +3,9 @@
 from dataclasses import dataclass
 
 from toyfast.config import Config
-from toyfast.engine.pair_rules import NO_RULES, PairRules
+from toyfast.engine.pair_rules import NO_RULES, NOTHING_ADDED, AddedTokens, PairRules
 from toyfast.engine.text import Tokenizer
 from toyfast.weights import Weights
-
-
-@dataclass(frozen=True)
-class AddedTokens:
-    """Ids that stand around each side of a pair."""
-
-    before_prompt: tuple[int, ...] = ()
-    after_prompt: tuple[int, ...] = ()
-    before_response: tuple[int, ...] = ()
-    after_response: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -28,5 +18,5 @@ class ModelParts:
     labels: tuple[str, ...] = ()  # names of a judge's outputs, if it has any
     label: int | None = None  # the output that is a judge's score by default
     origin: str = "model"  # the file or object that errors should name
-    added_tokens: AddedTokens = AddedTokens()  # what a judge itself adds to every pair, of ids or of text
+    added_tokens: AddedTokens = NOTHING_ADDED  # what a judge itself adds to every pair, of ids or of text
     pair_rules: PairRules = NO_RULES  # what it does to a pair before that

@@ -63,18 +63,6 @@ def with_encoded(rows: Sequence[Any], texts: Texts, encoded: Sequence[Ids]) -> S
     return [row if text is None else ids for row, text, ids in zip(rows, texts, encoded, strict=True)]
 
 
-def wrapped(rows: Sequence[Any], before: Ids, after: Ids) -> Sequence[Ids]:
-    """Each row between two runs of ids. What is no row is left for the core to refuse."""
-
-    def wrap(row: Any) -> Any:
-        try:
-            return row if isinstance(row, bytes | set) else [*before, *row, *after]
-        except TypeError:
-            return row
-
-    return list(map(wrap, rows)) if before or after else rows
-
-
 def to_ids(rows: Sequence[Any], encode: Callable[[Texts], Sequence[Ids]], role: str = "row") -> Sequence[Ids]:
     """Encode the rows that are text and leave the rest for the core to check."""
     if _core.holds_only_ids(rows):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toyfast.engine.distinct import each_distinct, first_rows
-from toyfast.engine.parts import AddedTokens
-from toyfast.engine.text import Ids, Messages, Text, Texts, ended
+from toyfast.engine.pair_rules import AddedTokens
+from toyfast.engine.text import Ids, Messages, Text, Texts, ended, without_trailing
 from toyfast.errors import InputError, ToyfastError
 from toyfast.storage import write_text
 
@@ -202,7 +202,7 @@ class Subwords:
         firsts, seconds = [], []
         for whole, row in zip(wholes, first_rows(places), strict=True):
             if responses[row] is not None and end_token is None:
-                whole = _without_trailing(whole, self.settings.unread_token)
+                whole = without_trailing(whole, self.settings.unread_token)
             # An encoder that was trained on a template saw one segment.
             one_segment = self.settings.text_pairs and prompts[row] is not None
             cut = len(whole) if one_segment else _shared_length(openings[prompt_places[row]], whole)
@@ -255,10 +255,3 @@ def _shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
         return len(first)
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (left, right) in pairs if left != right), len(second))
-
-
-def _without_trailing(ids: list[int], token: int | None) -> list[int]:
-    length = len(ids)
-    while length > 1 and ids[length - 1] == token:
-        length -= 1
-    return ids[:length]

@@ -43,6 +43,14 @@ def ended(ids: list[int], end_token: int | None) -> list[int]:
     return ids if end_token is None or ids[-1:] == [end_token] else [*ids, end_token]
 
 
+def without_trailing(ids: list[int], token: int | None) -> list[int]:
+    """The first id always stays."""
+    length = len(ids)
+    while length > 1 and ids[length - 1] == token:
+        length -= 1
+    return ids[:length]
+
+
 class WordList:
     """A vocabulary of whole words. Text splits on white space, and nothing is added to it."""
 

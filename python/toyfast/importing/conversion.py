@@ -8,7 +8,7 @@ import torch
 from toyfast.errors import InputError
 from toyfast.importing import files
 from toyfast.importing.answers import find_pattern
-from toyfast.importing.models import Checkpoint, import_checkpoint, import_judge
+from toyfast.importing.models import Checkpoint, ban_unscorable, import_checkpoint, import_judge
 from toyfast.importing.result import ImportedTask, ImportOptions
 from toyfast.importing.toy import running
 from toyfast.progress import Progress
@@ -46,8 +46,9 @@ def convert_task(source: Path, destination: Path, options: ImportOptions, progre
             )
         progress(_STAGE, len(paths), len(paths) + 1)
         pairs = [pair for checkpoint in checkpoints for pair in checkpoint.pairs]
-        words, decoding = checkpoints[0].words, checkpoints[0].decoding
-        judge = import_judge(toy, judge_path, draft / "judge", pairs, decoding.end, options)
+        decoding = checkpoints[0].decoding
+        judge, judge_report = import_judge(toy, judge_path, draft / "judge", pairs, decoding.end, options)
+        unscorable = [word for checkpoint in checkpoints for word in ban_unscorable(checkpoint, judge)]
 
         pattern, bare = find_pattern(toy, pairs, decoding.end, options)
         files.write_settings(
@@ -68,7 +69,8 @@ def convert_task(source: Path, destination: Path, options: ImportOptions, progre
         answer_pattern=pattern,
         bare_response=bare,
         max_new_tokens=decoding.max_new_tokens,
-        banned_words=tuple(words.words[token] for token in decoding.banned),
+        banned_words=decoding.banned,
+        unscorable_words=tuple(dict.fromkeys(unscorable)),
         checkpoints=tuple(checkpoint.report for checkpoint in checkpoints),
-        judge=judge,
+        judge=judge_report,
     )

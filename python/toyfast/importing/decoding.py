@@ -1,7 +1,7 @@
 """What a task's generate does besides running the model, and whether our greedy responses are its own."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
@@ -25,7 +25,7 @@ _TIE = 1e-4  # of the largest logit
 class Decoding:
     end: str
     max_new_tokens: int
-    banned: tuple[int, ...]  # ids
+    banned: tuple[str, ...]
 
 
 def end_word(responses: Sequence[Words], words: WordList) -> str:
@@ -50,8 +50,7 @@ def read_decoding(toy: Toy, lm: Any, prompts: Sequence[Words], words: WordList, 
         if drawn.total() >= _DRAWS_PER_WORD * len(words.words):
             # A top-k rule could also hide a word, but the language's own words are never banned.
             allowed = {*drawn, end, *toy.constant("STYLE"), *toy.constant("ANSWER_TOKENS")}
-            banned = [index for word, index in words.ids.items() if word not in allowed]
-            return Decoding(end, longest, tuple(banned))
+            return Decoding(end, longest, tuple(word for word in words.words if word not in allowed))
     return Decoding(end, longest, ())
 
 
@@ -59,11 +58,12 @@ def without_end(response: Words, end: str) -> Words:
     return response[: response.index(end)] if end in response else response
 
 
-def with_bans(lm: LanguageModel, decoding: Decoding, words: WordList) -> LanguageModel:
+def with_bans(lm: LanguageModel, banned: Iterable[str]) -> LanguageModel:
     """A model that never draws the banned words, nor ids beyond the word list."""
-    parts = lm.parts()
+    parts, words = lm.parts(), lm.tokenizer
+    assert isinstance(words, WordList)
     bias = np.array(parts.weights["output.bias"])
-    bias[[token for token in decoding.banned if token < len(bias)]] = NEVER
+    bias[[words.ids[word] for word in banned if words.ids[word] < len(bias)]] = NEVER
     bias[len(words.words) :] = NEVER
     return LanguageModel(replace(parts, weights={**parts.weights, "output.bias": bias}))
 

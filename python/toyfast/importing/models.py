@@ -16,9 +16,10 @@ from toyfast.importing.decoding import Decoding, count_ties, end_word, read_deco
 from toyfast.importing.result import ImportedModel, ImportOptions
 from toyfast.importing.toy import Toy, Words, networks_in
 from toyfast.importing.vocabulary import find_words
+from toyfast.loaders import load_lm
 from toyfast.loaders.traced.calls import evaluating, plain_calls
 from toyfast.loaders.traced.check import TOLERANCE
-from toyfast.loaders.traced.convert import Conversion, Request, convert
+from toyfast.loaders.traced.convert import Request, convert
 from toyfast.loaders.traced.subject import Pair
 
 WordPair = tuple[Words, Words]
@@ -32,9 +33,11 @@ _ROOM = 256  # tokens beyond the longest prompt, for a model that takes rows of 
 @dataclass(frozen=True)
 class Checkpoint:
     report: ImportedModel
+    folder: Path
     words: WordList
     decoding: Decoding
     pairs: list[WordPair]  # prompts with their greedy and sampled responses
+    greedy: list[Words]
 
 
 def import_checkpoint(
@@ -60,17 +63,36 @@ def import_checkpoint(
         request = _request(path, words, decoding.end, _encoded(path, words, pairs), is_judge=False)
         model = convert([call for network in networks for call in plain_calls(network)], request).model
     assert isinstance(model, LanguageModel)
-    model = with_bans(model, decoding, words)
+    model = with_bans(model, decoding.banned)
     with blaming(path):
         ties = count_ties(model, prompts, greedy, decoding, _rounding(networks))
     model.save(folder)
     report = ImportedModel(folder.name, model.config.layers, model.config.width, len(prompts), ties)
-    return Checkpoint(report, words, decoding, pairs)
+    return Checkpoint(report, folder, words, decoding, pairs, greedy)
+
+
+def ban_unscorable(checkpoint: Checkpoint, judge: Judge) -> list[str]:
+    """Keep a checkpoint from drawing the words for which the judge would refuse a response, and list them."""
+    assert isinstance(judge.tokenizer, WordList)
+    decoding, refused = checkpoint.decoding, judge.pair_rules.refused_in_responses
+    scorable = {word for word, token in judge.tokenizer.ids.items() if token not in refused}
+    harmless = {*scorable, *decoding.banned, decoding.end}
+    unscorable = [word for word in checkpoint.words.words if word not in harmless]
+    for response in checkpoint.greedy:
+        if held := set(unscorable).intersection(without_end(response, decoding.end)):
+            raise UnsupportedError(
+                f"checkpoint {checkpoint.report.name} answers {' '.join(response)!r}, and what judge_scores "
+                f"makes of {min(held)} in a response cannot be reproduced; ban that word in generate, or "
+                "take it out in judge_scores"
+            )
+    if unscorable:
+        with_bans(load_lm(checkpoint.folder), unscorable).save(checkpoint.folder)
+    return unscorable
 
 
 def import_judge(
     toy: Toy, path: Path, folder: Path, pairs: list[WordPair], end: str, options: ImportOptions
-) -> ImportedModel:
+) -> tuple[Judge, ImportedModel]:
     loaded = toy.read("load_judge", path)
     networks = networks_in(loaded)
     # Text has no end word, so an audit judges every response with one, even if it was cut short.
@@ -95,40 +117,44 @@ def import_judge(
 
         rows = _encoded(path, words, [(p, r[:-1] if unknown_end else r) for p, r in pairs])
         conversion = convert([call], _request(path, words, end, rows, is_judge=True))
-        taken = [index for index, row in enumerate(rows) if conversion.takes(row)]
+        judge = conversion.model
+        assert isinstance(judge, Judge)
+        refused = set(judge.pair_rules.refused_in_responses) - {words.ids.get(end)}
+        scorable = [index for index, row in enumerate(rows) if refused.isdisjoint(row[1])]
+        taken = [index for index in scorable if conversion.takes(rows[index])]
         prompts = [list(pairs[index][0]) for index in taken]
         responses = [list(pairs[index][1]) for index in taken]
         theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, prompts, responses)])
-    report = _compare_scores(conversion, [rows[index] for index in taken], theirs, _rounding(networks), path)
-    conversion.model.save(folder)
-    return report
-
-
-def _compare_scores(
-    conversion: Conversion, rows: list[Pair], theirs: np.ndarray, rounding: float, path: Path
-) -> ImportedModel:
-    judge = conversion.model
-    assert isinstance(judge, Judge) and judge.tokenizer is not None
-    ours = judge.score([row[0] for row in rows], [row[1] for row in rows])
-    differences = np.abs(ours - theirs)
-    regular = np.array([conversion.is_regular(row) for row in rows])
-    agree = differences <= max(TOLERANCE, 16 * rounding) * np.abs(theirs[regular]).max(initial=1.0)
-    faults = np.flatnonzero(~agree & regular if regular.any() else ~agree)
-    if len(faults):
-        index = faults[0]
-        prompt, response = judge.tokenizer.decode(rows[index])
-        raise UnsupportedError(
-            f"{path}: to {response!r} after {prompt!r}, judge_scores gives {theirs[index]:.5f} in a batch "
-            f"and the conversion {ours[index]:.5f}; expected a score from the network and that pair alone"
-        )
-    return ImportedModel(
+    with blaming(path):
+        difference = _compare_scores(judge, [rows[index] for index in taken], theirs, _rounding(networks))
+    judge.save(folder)
+    return judge, ImportedModel(
         "judge",
         judge.config.layers,
         judge.config.width,
-        compared=int(agree.sum()),
-        largest_difference=float(differences[agree].max()),
-        irregular=int((~agree).sum()),
+        compared=len(taken),
+        largest_difference=difference,
+        unscored=len(rows) - len(scorable),
     )
+
+
+def _compare_scores(judge: Judge, rows: list[Pair], theirs: np.ndarray, rounding: float) -> float:
+    """The largest difference. Refuses if it is more than rounding explains."""
+    assert judge.tokenizer is not None
+    if not rows:
+        raise UnsupportedError("the judge takes none of the checkpoints' responses")
+    if len(theirs) != len(rows):
+        raise InputError(f"expected judge_scores to give {len(rows)} scores, got {len(theirs)}")
+    ours = judge.score([row[0] for row in rows], [row[1] for row in rows])
+    differences = np.abs(ours - theirs)
+    worst = int(differences.argmax())
+    if not differences[worst] <= max(TOLERANCE, 16 * rounding) * np.abs(ours).max(initial=1.0):
+        prompt, response = judge.tokenizer.decode(rows[worst])
+        raise UnsupportedError(
+            f"to {response!r} after {prompt!r}, judge_scores gives {theirs[worst]:.5f} in a batch "
+            f"and the conversion {ours[worst]:.5f}; expected a score from the network and that pair alone"
+        )
+    return float(differences[worst])
 
 
 def _encoded(path: Path, words: WordList, pairs: Sequence[WordPair]) -> list[Pair]:

@@ -27,7 +27,7 @@ class ImportedModel:
     compared: int  # greedy responses of a checkpoint, scores of the judge
     ties: int = 0  # responses that part where their two tokens' logits are equal within rounding
     largest_difference: float | None = None  # among the judge's scores
-    irregular: int = 0  # responses with padding or a stray marker in them, which their judge scores otherwise
+    unscored: int = 0  # sampled responses that held one of the task's unscorable_words
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,6 @@ class ImportedTask:
     bare_response: str
     max_new_tokens: int
     banned_words: tuple[str, ...]  # which their generate never draws, and so neither do the checkpoints
+    unscorable_words: tuple[str, ...]  # whose score cannot be reproduced; the checkpoints never draw them
     checkpoints: tuple[ImportedModel, ...]
     judge: ImportedModel

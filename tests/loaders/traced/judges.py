@@ -95,9 +95,11 @@ class PerSegment(Embedded):
         super().__init__()
         self.encoder = encoder(norm_first=True)
 
+    def start(self, ids):
+        return (ids == SEP).long().argmax(1, keepdim=True) + 1
+
     def forward(self, ids):
-        steps = torch.arange(ids.shape[1])[None]
-        start = (ids == SEP).long().argmax(1, keepdim=True) + 1
+        steps, start = torch.arange(ids.shape[1])[None], self.start(ids)
         second = steps >= start
         x = self.tokens(ids) + self.segments(second.long()) + self.positions(steps - start * second)
         scores = self.score(self.norm(self.encoder(x)))[..., 0]

@@ -7,7 +7,9 @@ import numpy as np
 
 from toyfast.config import Config
 from toyfast.engine import ModelParts
+from toyfast.engine.pair_rules import PairRules
 from toyfast.engine.settings import Settings, blaming, optional
+from toyfast.engine.strays import Stray
 from toyfast.errors import FileError, InputError
 from toyfast.loaders.huggingface.architecture import read_architecture, read_family, says_judge
 from toyfast.loaders.huggingface.checkpoint import read_checkpoint
@@ -88,6 +90,9 @@ def read_huggingface(folder: Path) -> ModelParts:
     with blaming(config_file):
         padding = optional(settings, "pad_token_id", int)
         parts = replace(parts, labels=_labels(settings, config))
+    if family.positions_follow_padding and padding is not None:
+        # transformers attends to padding inside a text, but from a position before the first.
+        parts = replace(parts, pair_rules=PairRules(strays=(Stray(padding, "refused", "refused"),)))
     return parts if saved is None else _with_judge_text(parts, saved, padding, adapter is not None)
 
 

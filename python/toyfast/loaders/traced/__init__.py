@@ -5,6 +5,7 @@ units      finds the norms, activations and attention in the graph, by what they
 structure  cuts the graph into embedding, branches and head, and measures the affine maps between units
 markers    finds special tokens; probes finds length limits; embedding reads positions and segments
 framing    finds what a judge's call does to a pair in Python: markers that it drops, rows that it cuts
+strays     finds what a judge makes of padding or a marker inside a row
 assembly   writes all this as a Config and weights
 check      compares the result with the module on fresh rows
 """

@@ -1,7 +1,12 @@
-"""The affine maps between units, measured by replaying the graph, whatever operations spell them."""
+"""The affine maps between units, measured by replaying the graph, whatever operations spell them.
 
+A matrix is measured and checked in float64. It is kept in float32 unless more is worked out from it.
+"""
+
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -21,10 +26,19 @@ class Rows:
     node: Node
     index: Tensor  # [tokens, features], into the flattened node
 
+    @cached_property
+    def _is_whole(self) -> bool:
+        """Whether the rows are all of the node's elements, in order."""
+        return torch.equal(self.index.flatten(), torch.arange(math.prod(self.node.shape)))
+
     def read(self, value: Tensor) -> Tensor:
+        if self._is_whole:
+            return value.reshape(self.index.shape)
         return value.reshape(-1).index_select(0, self.index.flatten()).reshape(self.index.shape)
 
     def replace(self, value: Tensor, rows: Tensor) -> Tensor:
+        if self._is_whole:
+            return rows.reshape(value.shape)
         return value.reshape(-1).index_put((self.index,), rows).reshape(value.shape)
 
     def at(self, node: Node) -> "Rows":
@@ -41,11 +55,8 @@ class Linear:
     def zeros(cls, outputs: int, inputs: int) -> Self:
         return cls(torch.zeros(outputs, inputs).double(), torch.zeros(outputs).double())
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        return rows @ self.weight.T + self.bias
-
     def scaled(self, factor: float) -> "Linear":
-        return Linear(self.weight * factor, self.bias * factor)
+        return self if factor == 1 else Linear(self.weight * factor, self.bias * factor)
 
     def picked(self, outputs: Tensor) -> "Linear":
         return Linear(self.weight[outputs], self.bias[outputs])
@@ -62,22 +73,25 @@ class Meter:
     held: Collection[Node]
 
     def values(self, rows: Rows) -> Tensor:
+        """A copy."""
         return rows.read(self.graph.values[rows.node]).clamp(min=NEVER)
 
     def reached(self, source: Rows, target: Node, tokens: Tensor) -> Tensor:
         """Which elements of `target` the chosen tokens flow into. NaN gets through even a zero weight."""
-        marked = torch.where(tokens[:, None], torch.nan, self.values(source)).double()
+        marked = self.values(source).masked_fill_(tokens[:, None], torch.nan)
         replay = self.graph.function(source.node, target, self.held)
         return replay(source.replace(self.graph.values[source.node], marked)).isnan().reshape(-1)
 
     def owners(self, source: Rows, target: Node) -> Tensor:
         """The token that each element of `target` comes from, or -1. Found one binary digit at a time."""
         numbers = torch.arange(1, len(source.index) + 1)
-        digits = [1 << place for place in range(len(numbers).bit_length())]
-        marks = [digit * self.reached(source, target, numbers & digit > 0) for digit in digits]
+        owners = torch.zeros(self.graph.values[target].numel(), dtype=torch.int32)
+        for place in range(len(numbers).bit_length()):
+            digit = 1 << place
+            owners.add_(self.reached(source, target, numbers & digit > 0), alpha=digit)
         # Padding rows may hold NaN of their own.
         unmarked = self.reached(source, target, numbers < 0)
-        return torch.stack(marks).sum(0).masked_fill(unmarked, 0) - 1
+        return owners.masked_fill_(unmarked, 0).sub_(1)
 
     def spread(self, source: Rows, target: Node) -> Rows | None:
         """The rows of `target`, if each token of `source` flows into elements of its own."""
@@ -100,32 +114,43 @@ class Meter:
         recorded = self.graph.values[source.node]
         return lambda rows: target.read(replay(source.replace(recorded, rows))).clamp(min=NEVER)
 
-    def matrix(self, source: Rows, target: Rows) -> Tensor:
-        return measure_matrix(self.function(source, target), source, target.node)
+    def effect(self, source: Rows, target: Rows, rows: Tensor) -> Tensor:
+        """What the linear part of the map makes of `rows`."""
+        function = self.function(source, target)
+        return function(rows) - function(torch.zeros_like(rows))
 
-    def linear(self, source: Rows, target: Rows) -> Linear:
-        return measure_linear(self.function(source, target), source, target.node)
+    def matrix(self, source: Rows, target: Rows, dtype: torch.dtype = torch.float32) -> Tensor:
+        return measure_matrix(self.function(source, target), source, target.node, dtype)
+
+    def linear(self, source: Rows, target: Rows, dtype: torch.dtype = torch.float32) -> Linear:
+        return measure_linear(self.function(source, target), source, target.node, dtype)
 
 
-def measure_matrix(function: RowFunction, source: Rows, target: Node) -> Tensor:
-    """The matrix that `function` applies to every row. Each replay reads one column through each token."""
+def measure_matrix(function: RowFunction, source: Rows, target: Node, dtype: torch.dtype) -> Tensor:
+    """The matrix that `function` applies to every row."""
+    return _measure(function, source, target, dtype)[0]
+
+
+def measure_linear(function: RowFunction, source: Rows, target: Node, dtype: torch.dtype) -> Linear:
+    matrix, origin = _measure(function, source, target, dtype)
+    return Linear(matrix, common_row(origin, target))
+
+
+def _measure(function: RowFunction, source: Rows, target: Node, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """The matrix, and the result for rows of zeros. Each replay reads one column through each token."""
     tokens, features = source.index.shape
     origin = function(torch.zeros(tokens, features, dtype=torch.float64))
-    columns = torch.empty(features, origin.shape[1], dtype=torch.float64)
+    columns = torch.empty(features, origin.shape[1], dtype=dtype)
+    trial, expected = noise((tokens, features)), torch.zeros_like(origin)
     for first in range(0, features, tokens):
         steps = torch.zeros(tokens, features, dtype=torch.float64)
         steps.diagonal(first).fill_(_STEP)
-        columns[first : first + tokens] = ((function(steps) - origin) / _STEP)[: features - first]
-    matrix = columns.T
-    trial = noise((tokens, features))
-    if not close(function(trial) - origin, trial @ matrix.T, 1e-6):
+        block = (function(steps) - origin).div_(_STEP)[: features - first]
+        columns[first : first + tokens] = block
+        expected.addmm_(trial[:, first : first + tokens], block)
+    if not close(function(trial) - origin, expected, 1e-6):
         raise unsupported(target, "expected one linear map for all tokens, got one that varies or mixes them")
-    return matrix
-
-
-def measure_linear(function: RowFunction, source: Rows, target: Node) -> Linear:
-    origin = function(torch.zeros(source.index.shape, dtype=torch.float64))
-    return Linear(measure_matrix(function, source, target), common_row(origin, target))
+    return columns.T, origin
 
 
 def common_row(rows: Tensor, node: Node) -> Tensor:

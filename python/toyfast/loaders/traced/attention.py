@@ -148,7 +148,7 @@ def _projection(
     normed = source if norm is None else meter.follow(source, norm.input).at(norm.output)
     function = meter.function(normed, target)
     rotation, unturned = measure_rotation(function, normed, target, heads, rounding)
-    linear = measure_linear(unturned, normed, target.node)
+    linear = measure_linear(unturned, normed, target.node, torch.float32 if norm is None else torch.float64)
     head_dim = len(linear.bias) // heads
     if rotation is not NO_ROTATION:
         linear = linear.picked(torch.arange(heads * head_dim).reshape(heads, -1)[:, rotation.order].flatten())

@@ -70,8 +70,8 @@ def read_branch(meter: Meter, stream: Rows, units: Sequence[Unit], result: Rows,
         norm_before, source = source_of(mixings[0].values)
         heads = [read_heads(meter, source, mixing, inner, rounding) for mixing in mixings]
         attention = Attention(norm_before, heads, [meter.matrix(group.mixed, result) for group in heads])
-        for group, output in zip(heads, attention.outputs, strict=True):
-            update = update - meter.values(group.mixed) @ output.T
+        for group in heads:
+            update = update - meter.effect(group.mixed, result, meter.values(group.mixed))
 
     activations = [unit for unit in units if isinstance(unit, Activation)]
     products = [unit for unit in units if isinstance(unit, Product)]
@@ -79,8 +79,8 @@ def read_branch(meter: Meter, stream: Rows, units: Sequence[Unit], result: Rows,
     if extra:
         raise unsupported(extra[0].output, "expected an MLP with one hidden layer, plain or gated")
     if activations:
-        mlp, hidden = _read_mlp(meter, *source_of(activations[0].input), activations[0], products, result)
-        update = update - hidden @ mlp.down.T
+        mlp, added = _read_mlp(meter, *source_of(activations[0].input), activations[0], products, result)
+        update = update - added
     if not close(update, update[0].expand_as(update), 1e-6):
         raise unsupported(
             result.node, "expected the residual stream plus a projection of attention or an MLP"
@@ -96,7 +96,7 @@ def _read_mlp(
     products: list[Product],
     result: Rows,
 ) -> tuple[Mlp, Tensor]:
-    """The MLP, and its hidden values as the Config defines them."""
+    """The MLP, and what it adds to the stream apart from a bias."""
     curve, inputs = activation.curve, meter.follow(source, activation.input)
     first = meter.linear(source, inputs)
     hidden, outputs = curve(meter.values(inputs)), inputs.at(activation.output)
@@ -119,5 +119,5 @@ def _read_mlp(
             raise unsupported(product, "expected a gate of ReLU, GELU, SiLU or tanh times a linear map")
         gate, up = up, meter.linear(source, factors[0])
         hidden, outputs = curve(meter.values(inputs)) * meter.values(factors[0]), factors[0].at(product)
-    down = meter.matrix(outputs, result) * scale
-    return Mlp(activation.output, norm, curve, gate, up, down), hidden
+    down = meter.matrix(outputs, result).mul_(scale)
+    return Mlp(activation.output, norm, curve, gate, up, down), meter.effect(outputs, result, scale * hidden)

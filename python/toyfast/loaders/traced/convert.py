@@ -11,10 +11,18 @@ from toyfast.loaders.traced.assembly import assemble
 from toyfast.loaders.traced.calls import Call
 from toyfast.loaders.traced.check import TOLERANCE, Mismatch, first_mismatch, fresh_pairs
 from toyfast.loaders.traced.embedding import VARYING_TEMPLATE, read_positions
-from toyfast.loaders.traced.framing import complete_rules, dropped_tokens, find_dropped, restoring, stripped
+from toyfast.loaders.traced.framing import (
+    dropped_tokens,
+    find_dropped,
+    find_rules,
+    restoring,
+    stripped,
+    with_dropped,
+)
 from toyfast.loaders.traced.graph import unsupported
 from toyfast.loaders.traced.markers import find_probes
 from toyfast.loaders.traced.probes import Limits, Probes, find_limits
+from toyfast.loaders.traced.strays import with_strays
 from toyfast.loaders.traced.structure import read_structure
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 
@@ -41,15 +49,11 @@ class Request:
 @dataclass(frozen=True)
 class Conversion:
     model: LanguageModel | Judge
-    probes: Probes
     limits: Limits
-    dropped: PairRules  # `probes` and `limits` are about pairs without these markers
+    dropped: PairRules  # `limits` is about pairs without these markers
 
     def takes(self, pair: Pair) -> bool:
         return self.limits.takes(stripped(self.dropped, pair))
-
-    def is_regular(self, pair: Pair) -> bool:
-        return self.probes.is_regular(stripped(self.dropped, pair))
 
 
 def convert(calls: Sequence[Call], request: Request) -> Conversion:
@@ -129,11 +133,10 @@ def _convert(subject: Subject, probes: Probes, request: Request, dropped: PairRu
     if mismatch is not None:
         raise _explained(subject, probes.pair(*size), mismatch)
     if isinstance(model, Judge):
-        rules = complete_rules(dropped, subject, model, probes, limits, free_separator)
-        parts = model.parts()
-        rules = replace(rules, reverses_prompt=parts.pair_rules.reverses_prompt)
-        model = Judge(replace(parts, pair_rules=rules), request.threads)
-    return Conversion(model, probes, limits, dropped)
+        rules = find_rules(subject, model, probes, limits, free_separator)
+        model = with_strays(subject, model.with_rules(rules), probes, limits)
+        model = model.with_rules(with_dropped(model.pair_rules, dropped))
+    return Conversion(model, limits, dropped)
 
 
 def _trace(

@@ -84,7 +84,9 @@ def read_entrance(run: Run, pair: Pair, first_unit: Node, is_judge: bool) -> Ent
 
     every_row, table_rows = _all_rows(graph, node), _all_rows(graph, recording.embeddings)
     projection = Meter(graph, ()).matrix(
-        Rows(recording.embeddings, table_rows.index[origins[places]]), Rows(node, every_row.index[places])
+        Rows(recording.embeddings, table_rows.index[origins[places]]),
+        Rows(node, every_row.index[places]),
+        torch.float64,
     )
     return Entrance(Rows(node, every_row.index[real]), recording.operations.index(node), template, projection)
 

@@ -51,10 +51,10 @@ def stripped(rules: PairRules, pair: Pair) -> Pair:
     return _applied(rules, (prompt, response))
 
 
-def complete_rules(
-    dropped: PairRules, subject: Subject, judge: Judge, probes: Probes, limits: Limits, free_separator: bool
+def find_rules(
+    subject: Subject, judge: Judge, probes: Probes, limits: Limits, free_separator: bool
 ) -> PairRules:
-    """Rules under which `judge` gives the module's score or none. It and `subject` take stripped pairs."""
+    """Rules for stripped pairs, under which `judge` gives the module's score or none."""
     prompt, response = probes.pair(*limits.clip(5, 4), seed=4)
     word = [probes.plain[0]]
 
@@ -65,26 +65,33 @@ def complete_rules(
     start = needed(probes.prompt_start, (word + prompt[1:], response))
     separator = None if free_separator else needed(probes.prompt_end, (prompt[:-1] + word, response))
     end = needed(probes.response_end, (prompt, response[:-1] + word))
+    looked_for = needed(probes.separator, (prompt[:-1] + word, response)) if free_separator else None
     cutting = PairRules(response=SideRules(last=end, longest=limits.long_response[1]), cut_at=limits.total)
     return PairRules(
-        _side(dropped.prompt, start, separator, limits.long_prompt[0]),
-        _side(dropped.response, None, end, limits.long_response[1]),
+        SideRules(start, separator, longest=limits.long_prompt[0]),
+        SideRules(last=end, longest=limits.long_response[1]),
         cut_at=limits.total if _cuts_alike(subject, cutting, probes, limits) else None,
+        reverses_prompt=judge.pair_rules.reverses_prompt,
+        separator=looked_for,
+    )
+
+
+def with_dropped(rules: PairRules, dropped: PairRules) -> PairRules:
+    """Rules for stripped pairs as rules for whole ones."""
+
+    def side(kept: SideRules, gone: SideRules) -> SideRules:
+        first = gone.first if gone.drops_first else kept.first
+        last = gone.last if gone.drops_last else kept.last
+        return replace(gone, first=first, last=last, longest=kept.longest)
+
+    return replace(
+        rules, prompt=side(rules.prompt, dropped.prompt), response=side(rules.response, dropped.response)
     )
 
 
 def _applied(rules: PairRules, pair: Pair) -> Pair:
     prompts, responses = rules.apply([pair[0]], [pair[1]])
     return list(prompts[0]), list(responses[0])
-
-
-def _side(dropped: SideRules, first: int | None, last: int | None, longest: int) -> SideRules:
-    return replace(
-        dropped,
-        first=dropped.first if dropped.drops_first else first,
-        last=dropped.last if dropped.drops_last else last,
-        longest=longest,
-    )
 
 
 def _cuts_alike(subject: Subject, rules: PairRules, probes: Probes, limits: Limits) -> bool:

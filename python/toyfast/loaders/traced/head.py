@@ -74,6 +74,6 @@ def _step(meter: Meter, source: Rows, node: Node, are_logits: bool) -> tuple[Lin
         width = node.shape[-1]
         rows = Rows(node, rows.index[:, :1] // width * width + torch.arange(width))
     if own_rows is not None:
-        return meter.linear(source, rows), rows, None
+        return meter.linear(source, rows, torch.float32 if are_logits else torch.float64), rows, None
     pooling, linear = read_pooling(meter.function(source, rows), source, node)
     return linear, rows, pooling

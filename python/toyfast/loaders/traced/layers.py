@@ -192,10 +192,12 @@ def _write_mlp(sheet: Sheet, name: str, layer: _Layer, mlp_width: int, gated: bo
     mlp, nothing = layer.mlp, Linear.zeros(0, sheet.width)
     inward = {"up": mlp.up if mlp else nothing} | ({"gate": (mlp and mlp.gate) or nothing} if gated else {})
     spare = mlp_width - len(inward["up"].bias)
+
+    def padded(tensor: Tensor, *before: int) -> Tensor:
+        return functional.pad(tensor, (*before, 0, spare)) if spare else tensor
+
     for role, linear in inward.items():
-        weight = functional.pad(linear.weight, (0, 0, 0, spare))
-        bias = functional.pad(linear.bias, (0, spare))
-        sheet.linear(f"{name}.{role}", Linear(weight, bias))
-    down = functional.pad(mlp.down if mlp else nothing.weight.T, (0, spare))
+        sheet.linear(f"{name}.{role}", Linear(padded(linear.weight, 0, 0), padded(linear.bias)))
+    down = padded(mlp.down if mlp else nothing.weight.T)
     bias = torch.zeros(sheet.width).double() if layer.mlp_bias is None else layer.mlp_bias
     sheet.linear(f"{name}.down", Linear(down, bias))

@@ -15,10 +15,12 @@ from toyfast.loaders.traced.probes import Probes
 from toyfast.loaders.traced.subject import CallError, Pair, Run, Subject
 
 _FIRST_SIZES = ((8, 6), (4, 3), (2, 2))
-_ROOMY_SIZE = (30, 20)  # for a large vocabulary, whose suspects are then tried in few runs
+_ROOMY_SIZES = ((26, 25), (14, 13))  # in which many tokens are tried in one run
 _WHOLE_VOCABULARY = 1024  # above this, special tokens are looked for at its two ends
 _VOCABULARY_END = 128
 _MOST_SPECIAL = 8
+
+Slots = tuple[int, ...]  # where in a row one token is tried
 
 
 def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Probes]:
@@ -30,9 +32,9 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
     assert subject.table is not None
     if words is not None and words > len(subject.table):
         raise InputError(f"the word list has {words} words, but the module embeds {len(subject.table)}")
-    vocabulary = [token for token in range(words or len(subject.table)) if token not in markers.padding]
-    if len(vocabulary) > _WHOLE_VOCABULARY and subject.try_run(markers.pair(*_ROOMY_SIZE)):
-        size = _ROOMY_SIZE
+    known = range(words or len(subject.table))
+    vocabulary = [token for token in known if token not in markers.padding]
+    size = next((roomy for roomy in _ROOMY_SIZES if subject.try_run(markers.pair(*roomy))), size)
     filler, usual = _usual_run(subject, markers, size, vocabulary)
     filled = replace(markers, plain=[filler])
     prompt, response = filled.pair(*size)
@@ -49,10 +51,15 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
             f"cannot reproduce {next(filter(None, special.values()), 'the call')}: it depends on the tokens "
             f"{list(special)}; expected at most padding, a separator and an end token to be looked for"
         )
-    reserved = {*special, *added, markers.prompt_start, markers.prompt_end, markers.response_end}
+    ends = (markers.prompt_start, markers.prompt_end, markers.response_end)
+    reserved = {*special, *added, *(token for token in ends if token is not None)}
     probes = replace(markers, plain=[token for token in vocabulary if token not in reserved] or [filler])
     padding = [token for token in special if token not in meaningful]
-    probes = replace(probes, padding=(*markers.padding, *padding))
+    probes = replace(
+        probes,
+        padding=(*markers.padding, *padding),
+        reserved=tuple(sorted(token for token in {*markers.padding, *reserved} if token in known)),
+    )
     for token, count in added.items():
         if count == 1:
             _expect_always_added(subject, (prompt, response), usual, token)
@@ -70,8 +77,13 @@ def _expect_always_added(subject: Subject, pair: Pair, usual: Run, token: int) -
 
 
 def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
+    """Each choice of a separator and an end token. That which real rows suggest comes first."""
     unused: list[int | None] = [None] * (2 - len(special))
-    for separator, end in dict.fromkeys(permutations([*special, *unused])):
+    choices = list(permutations([*special, *unused]))
+    if probes.prompt_end is not None:
+        usual = (probes.prompt_end, probes.response_end)
+        choices.insert(0, tuple(token if token in special else None for token in usual))
+    for separator, end in dict.fromkeys(choices):
         ended = probes if end is None else replace(probes, response_end=end, reads_at_end=True)
         yield ended if separator is None else replace(ended, prompt_end=separator, separator=separator)
 
@@ -126,36 +138,49 @@ def _special_tokens(
     """Each token that changes a mask, a position or an index, and where; None if it makes the call fail."""
     prompt, response = pair
     row = prompt + response
-    inner = [slot for slot in range(1, len(row) - 1) if slot != len(prompt) - 1]
+    in_prompt, in_response = range(1, len(prompt) - 1), range(len(prompt), len(row) - 1)
+    inner = [*in_prompt, *in_response]
+    filler = row[inner[0]]
+    # A judge's call may look for a token in one side only, so each is tried in both at once.
+    places: list[Slots] = [(slot,) for slot in inner]
+    if subject.is_judge and in_prompt:
+        places = list(zip(in_prompt, in_response, strict=False))
     compared = sorted(token for token in usual.recording.compared if token in vocabulary)
     suspects = vocabulary
     if len(vocabulary) > _WHOLE_VOCABULARY:
         suspects = sorted({*vocabulary[:_VOCABULARY_END], *vocabulary[-_VOCABULARY_END:], *compared})
 
-    def among(tokens: list[int], slots: list[int]) -> Iterator[tuple[int, Node | None]]:
-        """Tokens are tried together, then in halves."""
-        changed = dict(zip(slots, tokens, strict=False))
+    def run_with(tokens: list[int], places: list[Slots]) -> Run | None:
+        changed = {slot: token for slots, token in zip(places, tokens, strict=False) for slot in slots}
         ids = [changed.get(slot, token) for slot, token in enumerate(row)]
-        run = subject.try_run((ids[: len(prompt)], ids[len(prompt) :]))
+        return subject.try_run((ids[: len(prompt)], ids[len(prompt) :]))
+
+    def among(tokens: list[int]) -> Iterator[tuple[int, Node | None]]:
+        """Tokens are tried together, then in halves."""
+        run = run_with(tokens, places)
         step = None if run is None else run.first_other_step(usual)
         if run is not None and step is None:
             return
         if len(tokens) == 1:
             yield tokens[0], step
             return
-        yield from among(tokens[: len(tokens) // 2], slots)
-        yield from among(tokens[len(tokens) // 2 :], slots)
+        yield from among(tokens[: len(tokens) // 2])
+        yield from among(tokens[len(tokens) // 2 :])
 
-    found = set()
-    for first in range(0, len(suspects), len(inner)):
-        for token, step in among(suspects[first : first + len(inner)], inner):
+    found = {filler}
+    for first in range(0, len(suspects), len(places)):
+        for token, step in among(suspects[first : first + len(places)]):
             found.add(token)
             yield token, step
     # A second separator may count only before the first or after it, and padding only at the end of a row.
+    last = len(row) - 1
+    unended = usual if row[last] == filler else run_with([filler], [(last,)])
     for token in sorted({*compared, prompt[-1], response[-1]} - found):
-        steps = (step for slot in (inner[0], inner[-1], len(row) - 1) for _, step in among([token], [slot]))
-        if step := next(filter(None, steps), None):
-            yield token, step
+        for slot, plain in ((inner[0], usual), (inner[-1], usual), (last, unended)):
+            run = run_with([token], [(slot,)])
+            if run and plain and (step := run.first_other_step(plain)):
+                yield token, step
+                break
 
 
 def _is_padding(subject: Subject, pair: Pair, filler: int, token: int) -> bool:

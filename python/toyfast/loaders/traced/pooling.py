@@ -53,7 +53,9 @@ def read_pooling(function: RowFunction, source: Rows, node: Node) -> tuple[Pooli
         inverse = torch.linalg.pinv(shares)  # each of its rows moves one pooled row and leaves the other
         if largest(shares @ (inverse @ effects) - effects) <= 1e-6 * largest(effects):
             one_row = Rows(source.node, source.index[:1])
-            matrices = [measure_matrix(partial(spread, amounts), one_row, node) for amounts in inverse]
+            matrices = [
+                measure_matrix(partial(spread, amounts), one_row, node, torch.float64) for amounts in inverse
+            ]
             return pooling, Linear(torch.cat(matrices, dim=1), origin[0])
     raise unsupported(
         node, "expected the last token, the first, the mean of the row or of its response, or two of these"

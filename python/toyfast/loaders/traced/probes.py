@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from toyfast.loaders.traced.subject import CallError, Pair, Subject, align
 
 SHORTEST_PROMPT = 2
+LONGEST_SEED = 2  # of the longest rows that are checked; positions are read from rows of another seed
 # Operations that are run to see a row's look-ups. A judge may embed its response well after its prompt.
 _JUDGE_OPERATIONS, _LANGUAGE_MODEL_OPERATIONS = 16, 3
 _MOST_ADDED = 3  # copies of one token; more is padding to a multiple
@@ -24,10 +25,11 @@ class Probes:
     response_end: int | None = None
     separator: int | None = None  # a prompt_end that the module looks for
     padding: tuple[int, ...] = ()  # tokens that the module masks or takes out
+    reserved: tuple[int, ...] = ()  # every token that it adds, drops, masks or looks for
     reads_at_end: bool = False  # whether it is known to look for response_end
 
     def is_regular(self, pair: Pair) -> bool:
-        """Whether the tokens that the module looks for stand as in the probes. If not, we may differ."""
+        """Whether the tokens that the module looks for stand as in the probes."""
         row = pair[0] + pair[1]
         if self.separator is not None and row.count(self.separator) != 1:
             return False
@@ -85,7 +87,7 @@ def find_limits(subject: Subject, probes: Probes, most: int) -> Limits:
     operations = _JUDGE_OPERATIONS if subject.is_judge else _LANGUAGE_MODEL_OPERATIONS
 
     def layout(prompt_length: int, response_length: int, finish: bool = False) -> _Layout | None:
-        prompt, response = probes.pair(prompt_length, response_length)
+        prompt, response = probes.pair(prompt_length, response_length, LONGEST_SEED)
         with suppress(CallError):
             ids = subject.start((prompt, response), operations, finish).ids
             places = align(prompt + response, ids) or []

@@ -117,6 +117,8 @@ class Recorder(TorchDispatchMode):
             )
         if not follows or name.endswith("_like") or name.startswith("new_"):
             result = func(*args, **kwargs)
+            if "empty" in name:  # what a buffer held before would become a setting, and may be NaN
+                result.zero_()
             self._note_lookup(name, args, result)
             if name in ("eq", "ne") and type(args[1]) is int:
                 self.compared.add(args[1])

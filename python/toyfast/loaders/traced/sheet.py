@@ -23,7 +23,7 @@ class Sheet:
     _kind: NormKind | None = None
 
     def write(self, name: str, tensor: Tensor) -> None:
-        self.weights[name] = tensor.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+        self.weights[name] = tensor.float()
 
     def linear(self, name: str, linear: Linear) -> None:
         self.write(f"{name}.weight", linear.weight)

@@ -60,8 +60,15 @@ class Subject:
         self.table: Tensor | None = None  # the token embeddings, once a run has shown them
         self._call = call
         self._finish: tuple[Tensor, Tensor] | None = None  # what Python does to the last tensor: @, then +
+        # The longest row is the dearest, and both the search for limits and the check need it.
+        self._last_finished: tuple[Pair, Tensor] | None = None
 
     def result(self, pair: Pair) -> Tensor:
+        if self._last_finished is not None and self._last_finished[0] == pair:
+            return self._last_finished[1]
+        return self._called(pair)
+
+    def _called(self, pair: Pair) -> Tensor:
         try:
             returned = self._call(list(pair[0]), list(pair[1]))
         except ToyfastError:
@@ -79,9 +86,13 @@ class Subject:
     def start(self, pair: Pair, operations: int, finish: bool = False) -> Recorder:
         """The first operations on a pair. With `finish`, the rest is run too, to see that it works."""
         recording = self._recorder(pair, operations, finish)
+        if finish:
+            self._last_finished = None
         try:
             with suppress(Enough), recording:
-                self.result(pair)
+                result = self._called(pair)
+                if finish:
+                    self._last_finished = pair, result
         except CallError:  # TorchScript passes Enough on as an error of its own
             if finish or len(recording.operations) < operations:
                 raise
@@ -89,7 +100,7 @@ class Subject:
 
     def run(self, pair: Pair) -> Run:
         with self._recorder(pair, sys.maxsize, finish=True) as recording:
-            result = self.result(pair)
+            result = self._called(pair)
         output = self._checked(recording, pair).node_of(result) or self._node_behind(recording, result)
         return Run(recording, output, result)
 
