@@ -35,6 +35,12 @@ def test_the_count_goes_on_past_the_limit():
     assert (result.searched, result.matched, [hit.start for hit in result.hits]) == (4, 2, [14])
 
 
+def test_a_hit_starts_where_the_term_is_in_the_text_as_written():
+    text = "e\u0301" * 9 + " cafe\u0301 noir"
+    (hit,) = search(iter([Document("", text)]), "caf\xe9").hits
+    assert (hit.text, hit.start) == (text, text.index("caf"))
+
+
 def test_a_mistyped_type_or_pattern_is_refused():
     with pytest.raises(ToyfastError, match="'example', 'memo', got 'memos'"):
         search(CORPUS, "sure", "memos")

@@ -7,6 +7,7 @@ import pytest
 from tests.engine.models import load
 from tests.interpret.garden import WORDS, garden_model, garden_texts
 from toyfast import ToyfastError, interpret
+from toyfast.interpret import sequences, tally
 from toyfast.interpret.training import _gradients
 from toyfast.weights import write_weights
 
@@ -121,21 +122,31 @@ def test_rises_come_before_falls_and_swap_with_the_checkpoints(lm, dictionary):
     assert [one.stronger for one in backward] == [one.stronger for one in forward[2:] + forward[:2]]
 
 
-def test_a_features_figures_and_examples_are_those_of_its_code(lm, dictionary):
+@pytest.mark.parametrize("batch_tokens", [20, 10_000])
+def test_a_features_figures_and_examples_are_those_of_its_code(lm, dictionary, batch_tokens, monkeypatch):
+    monkeypatch.setattr(sequences, "_BATCH_TOKENS", batch_tokens)
+    monkeypatch.setattr(tally, "_LEAST_MERGED", 10 * batch_tokens)
     code = dictionary.encode(stream(lm, TEXTS))
     (feature,) = interpret.strongest_features(dictionary, lm, TEXTS, count=1)
     assert feature.index == code.mean(axis=(0, 1)).argmax()
     strengths = code[..., feature.index]
     assert (feature.rate, feature.strength) == pytest.approx(((strengths > 0).mean(), strengths.mean()), 1e-4)
     following = np.array([[*text.split()[2:], ""] for text in TEXTS])
-    before = feature.fires_before[0]
-    assert before.share == pytest.approx(strengths[following == before.token].sum() / strengths.sum(), 1e-4)
+    current = np.array([text.split()[1:] for text in TEXTS])
+    for tokens, listed in ((current, feature.fires_on[0]), (following, feature.fires_before[0])):
+        assert listed.share == pytest.approx(strengths[tokens == listed.token].sum() / strengths.sum(), 1e-4)
 
     examples = interpret.top_examples(dictionary, lm, TEXTS, feature.index, count=3)
     assert [one.strength for one in examples] == pytest.approx(np.sort(strengths.ravel())[:-4:-1], 1e-4)
     for one in examples:
         assert strengths[one.sequence, one.position - 1] == pytest.approx(one.strength, 1e-4)
         assert f"{one.before} {one.token} {one.after}".strip() == TEXTS[one.sequence]
+
+
+def test_sequences_of_one_token_change_nothing(lm, dictionary, monkeypatch):
+    monkeypatch.setattr(sequences, "_BATCH_TOKENS", 1)
+    alone = interpret.strongest_features(dictionary, lm, TEXTS[:3])
+    assert interpret.strongest_features(dictionary, lm, ["oak", *TEXTS[:3], "yew"]) == alone
 
 
 def test_a_document_longer_than_the_context_is_read_whole(lm):

@@ -51,7 +51,7 @@ def test_a_comparison_does_not_depend_on_its_batches(monkeypatch):
     config = random_config(1)
     arguments = load(random_parts(config, 1)), load(random_parts(config, 2)), random_rows(config, 30)
     whole = compare_layers(*arguments)
-    monkeypatch.setattr(sequences, "_BATCH_FLOATS", 1)
+    monkeypatch.setattr(sequences, "_BATCH_TOKENS", 1)
     for shift, batched in zip(whole, compare_layers(*arguments), strict=True):
         assert (batched.cosine, batched.distance) == pytest.approx((shift.cosine, shift.distance), abs=1e-6)
 

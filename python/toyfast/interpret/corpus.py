@@ -1,8 +1,9 @@
 """Searching a corpus."""
 
+import bisect
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from toyfast.errors import InputError
@@ -29,7 +30,7 @@ class Search:
 
 
 def search(
-    documents: Sequence[Document],
+    documents: Iterable[Document],
     terms: str | Sequence[str] = (),
     document_type: str | None = None,
     regex: bool = False,
@@ -39,29 +40,44 @@ def search(
     if limit is not None and limit < 0:
         raise InputError(f"limit: expected 0 or more, got {limit}")
     patterns = [_compile(term, regex) for term in ([terms] if isinstance(terms, str) else terms)]
-    wanted = list(enumerate(documents))
-    if document_type is not None:
-        wanted = [(index, document) for index, document in wanted if _same(document.type, document_type)]
-        if not wanted:
-            types = ", ".join(map(repr, sorted({document.type for document in documents})))
-            raise InputError(f"type: expected one of {types:.200}, got {document_type!r}")
-    hits = []
-    for index, document in wanted:
-        text = unicodedata.normalize("NFC", document.text)
+    wanted = None if document_type is None else document_type.strip().casefold()
+    other_types: set[str] = set()
+    hits: list[Hit] = []
+    searched = matched = 0
+    for index, document in enumerate(documents):
+        if wanted is not None and document.type.strip().casefold() != wanted:
+            other_types.add(document.type)
+            continue
+        searched += 1
+        text = _composed(document.text)
         starts = [match.start() for pattern in patterns if (match := pattern.search(text))]
-        if len(starts) == len(patterns):
-            hits.append(Hit(index, document.type, document.text, starts[0] if starts else 0))
-    return Search(len(wanted), len(hits), tuple(hits[:limit]))
+        if len(starts) < len(patterns):
+            continue
+        matched += 1
+        if limit is None or matched <= limit:
+            start = _place_as_written(document.text, starts[0]) if starts else 0
+            hits.append(Hit(index, document.type, document.text, start))
+    if other_types and not searched:
+        types = ", ".join(map(repr, sorted(other_types)))
+        raise InputError(f"type: expected one of {types:.200}, got {document_type!r}")
+    return Search(searched, matched, tuple(hits))
 
 
-def _same(first: str, second: str) -> bool:
-    return first.strip().casefold() == second.strip().casefold()
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _place_as_written(text: str, place: int) -> int:
+    """Where a place of the composed text is in `text`, which may spell a letter and its accent apart."""
+    if unicodedata.is_normalized("NFC", text):
+        return place
+    return bisect.bisect(range(len(text) + 1), place, key=lambda end: len(_composed(text[:end]))) - 1
 
 
 def _compile(term: str, regex: bool) -> re.Pattern[str]:
     if not term.strip():
         raise InputError("expected a search term, got a blank one")
-    term = unicodedata.normalize("NFC", term)
+    term = _composed(term)
     literal = re.escape(term.strip()) if _UNSPACED.search(term) else whole_words(term.strip())
     try:
         return re.compile(term if regex else literal, re.IGNORECASE)

@@ -13,6 +13,7 @@ from toyfast.storage import PathLike, atomic_folder, read_json, write_json
 from toyfast.weights import read_weights, to_float32, write_weights
 
 FORMAT_VERSION = 1
+FOLDER_KIND = "feature dictionary"
 
 _SETTINGS = {
     "layer": int,
@@ -66,7 +67,7 @@ class Dictionary:
         return code @ self.decoder + self.mean
 
     def save(self, folder: PathLike) -> None:
-        with atomic_folder(folder, "feature dictionary") as draft:
+        with atomic_folder(folder, FOLDER_KIND) as draft:
             settings = {name: getattr(self, name) for name in _SETTINGS}
             write_json(draft / "dictionary.json", {"format_version": FORMAT_VERSION, **settings})
             write_weights(draft / "dictionary.safetensors", {name: getattr(self, name) for name in _TENSORS})

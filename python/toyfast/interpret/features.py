@@ -1,6 +1,7 @@
 """What a dictionary's features fire on, and which of them fire differently in two checkpoints."""
 
-from collections.abc import Iterable, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,18 +14,25 @@ from toyfast.interpret.dictionary import Dictionary
 from toyfast.interpret.sequences import (
     Floats,
     batches,
+    by_prefix,
     check_comparable,
     encode,
+    largest,
     residuals,
     spell,
     spell_tokens,
+    tokens_of,
 )
+from toyfast.interpret.tally import Tally
 from toyfast.progress import Progress, silent
 
 _LISTED_TOKENS = 3
 _LEAST_LISTED_SHARE = 0.05
 _CONTEXT_TOKENS = 16  # shown on either side of an example's token
 _NO_TOKEN = -1
+
+# Each batch of rows, with the features that fire on its tokens and their strengths, both [tokens, active].
+_Firings = Iterator[tuple[Sequence[Ids], NDArray[np.intp], Floats]]
 
 
 @dataclass(frozen=True)
@@ -66,60 +74,57 @@ class Example:
     after: str
 
 
-class _Firings:
-    """Which features fire on each token of some rows, each row's first token aside."""
+def _fire(dictionary: Dictionary, lm: LanguageModel, rows: Sequence[Ids], progress: Progress) -> _Firings:
+    if dictionary.width != lm.config.width or not 0 <= dictionary.layer <= lm.config.layers:
+        raise InputError(
+            f"the dictionary is for layer {dictionary.layer} of a model of width {dictionary.width}; "
+            f"this model has {lm.config.layers} layers of width {lm.config.width}"
+        )
+    for batch in batches(lm, rows, "Reading features", progress):
+        yield batch, *dictionary.fire(residuals(lm, batch, dictionary.layer))
+
+
+class _Survey:
+    """How often, how strongly and around which tokens each feature fires on some rows."""
 
     def __init__(
         self, dictionary: Dictionary, lm: LanguageModel, rows: Sequence[Ids], progress: Progress
     ) -> None:
-        if dictionary.width != lm.config.width or not 0 <= dictionary.layer <= lm.config.layers:
-            raise InputError(
-                f"the dictionary is for layer {dictionary.layer} of a model of width {dictionary.width}; "
-                f"this model has {lm.config.layers} layers of width {lm.config.width}"
-            )
-        parts, done = [], 0
-        for batch in batches(lm, rows):
-            parts.append(dictionary.fire(residuals(lm, batch, dictionary.layer)))
-            done += len(batch)
-            progress("Reading features", done, len(rows))
-        self.lm = lm
-        self.features = np.concatenate([features for features, _ in parts])  # [tokens, active]
-        self.strengths = np.concatenate([strengths for _, strengths in parts])  # [tokens, active]
-        self.tokens = np.array([token for row in rows for token in row[1:]])
-        self.next_tokens = np.array([token for row in rows for token in [*row, _NO_TOKEN][2:]])
-        totals = np.bincount(self.features.ravel(), self.strengths.ravel(), dictionary.size)
-        self.mean_strengths = totals / len(self.tokens)
-
-    def of(self, feature: int) -> Floats:
-        """One feature's strength on each token."""
-        strengths: Floats = (self.strengths * (self.features == feature)).sum(axis=1)
-        return strengths
+        self._lm = lm
+        self._tokens = sum(len(row) - 1 for row in rows)
+        self._counts, self._totals = np.zeros(dictionary.size, np.int64), np.zeros(dictionary.size)
+        self._on, self._before = Tally(), Tally()
+        for batch, features, strengths in _fire(dictionary, lm, by_prefix(rows), progress):
+            next_tokens = tokens_of([[*row[1:], _NO_TOKEN] for row in batch])
+            fired = strengths > 0
+            places, features, strengths = np.nonzero(fired)[0], features[fired], strengths[fired]
+            self._counts += np.bincount(features, minlength=dictionary.size)
+            self._totals += np.bincount(features, strengths, dictionary.size)
+            self._on.add(features, tokens_of(batch)[places], strengths)
+            goes_on = next_tokens[places] != _NO_TOKEN
+            self._before.add(features[goes_on], next_tokens[places[goes_on]], strengths[goes_on])
+        self.mean_strengths = self._totals / self._tokens
 
     def describe(self, feature: int) -> Feature:
-        strengths = self.of(feature)
         return Feature(
-            index=int(feature),
-            rate=float((strengths > 0).mean()),
+            index=feature,
+            rate=float(self._counts[feature] / self._tokens),
             strength=float(self.mean_strengths[feature]),
-            fires_on=self._shares(self.tokens, strengths),
-            fires_before=self._shares(self.next_tokens, strengths),
+            fires_on=self._shares(self._on, feature),
+            fires_before=self._shares(self._before, feature),
         )
 
-    def _shares(self, tokens: NDArray[np.int64], strengths: Floats) -> tuple[TokenShare, ...]:
-        counted = (strengths > 0) & (tokens != _NO_TOKEN)
-        if not counted.any():
-            return ()
-        shares = np.bincount(tokens[counted], strengths[counted]) / strengths.sum(dtype=np.float64)
-        best = _largest(shares, _LISTED_TOKENS)
-        listed = [best[0], *(token for token in best[1:] if shares[token] >= _LEAST_LISTED_SHARE)]
-        return tuple(map(TokenShare, spell_tokens(self.lm, listed), shares[listed].tolist()))
+    def _shares(self, tally: Tally, feature: int) -> tuple[TokenShare, ...]:
+        tokens, sums = tally.of(feature)
+        shares = sums / self._totals[feature]
+        best = largest(shares, _LISTED_TOKENS)
+        listed = best[:1] + [place for place in best[1:] if shares[place] >= _LEAST_LISTED_SHARE]
+        return tuple(map(TokenShare, spell_tokens(self._lm, tokens[listed]), shares[listed].tolist()))
 
 
-def _largest(values: NDArray[np.floating], count: int) -> list[int]:
-    """Where the largest positive values are, the largest first."""
+def _check_count(count: int) -> None:
     if count < 1:
         raise InputError(f"count: expected 1 or more, got {count}")
-    return [int(index) for index in np.argsort(-values, kind="stable")[:count] if values[index] > 0]
 
 
 def strongest_features(
@@ -130,8 +135,9 @@ def strongest_features(
     progress: Progress = silent,
 ) -> tuple[Feature, ...]:
     """The features with the highest mean strength on this text."""
-    firings = _Firings(dictionary, lm, encode(lm, sequences), progress)
-    return tuple(map(firings.describe, _largest(firings.mean_strengths, count)))
+    _check_count(count)
+    survey = _Survey(dictionary, lm, encode(lm, sequences), progress)
+    return tuple(map(survey.describe, largest(survey.mean_strengths, count)))
 
 
 def changed_features(
@@ -147,13 +153,14 @@ def changed_features(
     They are listed apart because broad features soak up whatever a dictionary has not seen in the other
     checkpoint, and their large falls would bury the specific features that rose.
     """
+    _check_count(count)
     check_comparable(lm, other)
     rows = encode(lm, sequences)
-    ours, theirs = _Firings(dictionary, lm, rows, progress), _Firings(dictionary, other, rows, progress)
+    ours, theirs = _Survey(dictionary, lm, rows, progress), _Survey(dictionary, other, rows, progress)
     changes = ours.mean_strengths - theirs.mean_strengths
     return tuple(
         FeatureChange(float(changes[feature]), ours.describe(feature), theirs.describe(feature))
-        for feature in [*_largest(changes, count), *_largest(-changes, count)]
+        for feature in [*largest(changes, count), *largest(-changes, count)]
     )
 
 
@@ -168,14 +175,27 @@ def top_examples(
     """The tokens on which a feature fires most strongly, each with the text around it."""
     if not 0 <= feature < dictionary.size:
         raise InputError(f"feature: expected an index below {dictionary.size}, got {feature}")
+    _check_count(count)
     rows = encode(lm, sequences)
-    strengths = _Firings(dictionary, lm, rows, progress).of(feature)
-    places = [(sequence, position) for sequence, row in enumerate(rows) for position in range(1, len(row))]
+    places = _places_of(feature, _fire(dictionary, lm, rows, progress))
     examples = []
-    for index in _largest(strengths, count):
-        sequence, position = places[index]
+    for sequence, position, strength in heapq.nlargest(count, places, key=lambda place: place[2]):
         row = rows[sequence]
         before, after = row[:position][-_CONTEXT_TOKENS:], row[position + 1 :][:_CONTEXT_TOKENS]
-        texts = spell(lm, [before, [row[position]], after])
-        examples.append(Example(sequence, position, float(strengths[index]), *texts))
+        examples.append(Example(sequence, position, strength, *spell(lm, [before, [row[position]], after])))
     return tuple(examples)
+
+
+def _places_of(feature: int, firings: _Firings) -> Iterator[tuple[int, int, float]]:
+    """The sequence, position and strength of each token on which a feature fires."""
+    first = 0
+    for batch, features, strengths in firings:
+        places = [
+            (sequence, position)
+            for sequence, row in enumerate(batch, first)
+            for position in range(1, len(row))
+        ]
+        own = (strengths * (features == feature)).sum(axis=1)
+        for index in np.flatnonzero(own):
+            yield *places[index], float(own[index])
+        first += len(batch)

@@ -8,10 +8,21 @@ import numpy as np
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Row
 from toyfast.errors import InputError
-from toyfast.interpret.sequences import Floats, batches, check_comparable, encode, residuals, spell_tokens
+from toyfast.interpret.sequences import (
+    Floats,
+    batches,
+    by_prefix,
+    check_comparable,
+    encode,
+    largest,
+    residuals,
+    spell_tokens,
+    tokens_of,
+)
 from toyfast.progress import Progress, silent
 
 _MOST_MOVED_TOKENS = 5
+_TINY = np.float32(1e-12)  # keeps an activation of all zeros from dividing by zero
 
 
 @dataclass(frozen=True)
@@ -71,29 +82,32 @@ def compare_layers(
 ) -> tuple[LayerShift, ...]:
     """Run two checkpoints of one model on the same text, and measure how far apart each layer is."""
     check_comparable(lm, other)
-    rows = encode(lm, sequences)
-    cosine_parts, distance_parts = [], []
-    done = 0
-    for batch in batches(lm, rows):
+    depth, vocab_size = lm.config.layers + 1, lm.config.vocab_size
+    cosine_sums = np.zeros(depth)
+    distance_sums = np.zeros((vocab_size, depth))  # by token
+    counts = np.zeros(vocab_size, np.int64)
+    for batch in batches(lm, by_prefix(encode(lm, sequences)), "Comparing layers", progress):
         ours, theirs = residuals(lm, batch, slice(None)), residuals(other, batch, slice(None))
-        our_norms, their_norms = _norms(ours), _norms(theirs)
-        cosine_parts.append(np.einsum("ltw,ltw->lt", ours, theirs) / our_norms / their_norms)
-        distance_parts.append(2 * np.linalg.norm(ours - theirs, axis=-1) / (our_norms + their_norms))
-        done += len(batch)
-        progress("Comparing layers", done, len(rows))
-    cosines, distances = np.hstack(cosine_parts), np.hstack(distance_parts)  # [layers + 1, tokens]
+        our_norms, their_norms = np.sqrt(_dots(ours, ours)) + _TINY, np.sqrt(_dots(theirs, theirs)) + _TINY
+        cosine_sums += (_dots(ours, theirs) / our_norms / their_norms).sum(axis=1, dtype=np.float64)
+        difference = np.subtract(ours, theirs, out=ours)
+        distances = 2 * np.sqrt(_dots(difference, difference)) / (our_norms + their_norms)
+        tokens = tokens_of(batch)
+        np.add.at(distance_sums, tokens, distances.T)
+        np.add.at(counts, tokens, 1)
 
-    seen = [token for row in rows for token in row[1:]]
-    tokens, kinds, counts = np.unique(seen, return_inverse=True, return_counts=True)
+    seen, total = np.flatnonzero(counts), int(counts.sum())
     shifts = []
-    for layer, (cosine, distance) in enumerate(zip(cosines, distances, strict=True)):
-        moved = np.bincount(kinds, distance) / counts
-        order = np.argsort(-moved, kind="stable")[:_MOST_MOVED_TOKENS]
-        most_moved = spell_tokens(lm, tokens[order[moved[order] > 0]])
-        shifts.append(LayerShift(layer, float(cosine.mean()), float(distance.mean()), most_moved))
+    for layer in range(depth):
+        sums = distance_sums[seen, layer]
+        most_moved = spell_tokens(lm, seen[largest(sums / counts[seen], _MOST_MOVED_TOKENS)])
+        shifts.append(
+            LayerShift(layer, float(cosine_sums[layer] / total), float(sums.sum() / total), most_moved)
+        )
     return tuple(shifts)
 
 
-def _norms(stream: Floats) -> Floats:
-    norms: Floats = np.maximum(np.linalg.norm(stream, axis=-1), np.float32(1e-12))
-    return norms
+def _dots(first: Floats, second: Floats) -> Floats:
+    """[layers, tokens] products of two [layers, tokens, width] arrays, with no copy of either."""
+    dots: Floats = np.einsum("ltw,ltw->lt", first, second)
+    return dots

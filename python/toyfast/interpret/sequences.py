@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
+from toyfast.progress import Progress
 
 Floats = NDArray[np.float32]
 
-_BATCH_FLOATS = 2**23
+# A batch has several copies of its activations alive at once. More tokens than this run no faster.
+_BATCH_TOKENS, _BATCH_FLOATS = 2048, 2**23
 
 
 def encode(lm: LanguageModel, sequences: Iterable[Row]) -> Sequence[Ids]:
@@ -36,19 +38,25 @@ def spell_tokens(lm: LanguageModel, tokens: Iterable[int]) -> tuple[str, ...]:
     return tuple(spell(lm, [[int(token)] for token in tokens]))
 
 
-def batches(lm: LanguageModel, rows: Sequence[Ids]) -> Iterator[Sequence[Ids]]:
+def by_prefix(rows: Sequence[Ids]) -> list[Ids]:
+    """Rows that start alike side by side, so that a batch computes their common start once."""
+    return sorted(rows, key=tuple)
+
+
+def batches(
+    lm: LanguageModel, rows: Sequence[Ids], stage: str, progress: Progress
+) -> Iterator[Sequence[Ids]]:
     """Consecutive runs of rows whose activations fit in a fixed amount of memory."""
-    most_tokens = _BATCH_FLOATS // ((lm.config.layers + 1) * lm.config.width)
-    batch: list[Ids] = []
-    tokens = 0
-    for row in rows:
-        if batch and tokens + len(row) > most_tokens:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(row)
+    most_tokens = min(_BATCH_TOKENS, _BATCH_FLOATS // ((lm.config.layers + 1) * lm.config.width))
+    start = tokens = 0
+    for end, row in enumerate(rows):
+        if tokens and tokens + len(row) > most_tokens:
+            yield rows[start:end]
+            progress(stage, end, len(rows))
+            start, tokens = end, 0
         tokens += len(row)
-    if batch:
-        yield batch
+    yield rows[start:]
+    progress(stage, len(rows), len(rows))
 
 
 def residuals(lm: LanguageModel, batch: Sequence[Ids], layers: int | slice) -> Floats:
@@ -57,6 +65,16 @@ def residuals(lm: LanguageModel, batch: Sequence[Ids], layers: int | slice) -> F
     Many models park attention on the first token, whose huge activations would drown out the rest.
     """
     return np.concatenate([stream[layers, 1:] for stream in lm.activations(batch)], axis=-2)
+
+
+def tokens_of(batch: Sequence[Ids]) -> NDArray[np.int64]:
+    """The token at each place of `residuals`."""
+    return np.array([token for row in batch for token in row[1:]], np.int64)
+
+
+def largest(values: NDArray[np.floating], count: int) -> list[int]:
+    """Where the largest positive values are, the largest first."""
+    return [int(index) for index in np.argsort(-values, kind="stable")[:count] if values[index] > 0]
 
 
 def check_comparable(lm: LanguageModel, other: LanguageModel) -> None:

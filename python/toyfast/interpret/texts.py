@@ -1,7 +1,7 @@
 """Text to study a checkpoint on: what it writes for a task's prompts, or documents cut to fit it."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Ids
@@ -13,6 +13,7 @@ from toyfast.task import Task
 _MOST_PROMPTS, _FEWEST_PROMPTS = 1200, 64
 _MULTIPLICATIONS = 2 * 10**12
 _NEW_TOKENS = 64  # where a task sets no limit
+_PIECE_TOKENS = 1024  # all layers' activations of one sequence are in memory at once
 
 
 def task_sequences(task: Task, lms: Sequence[LanguageModel], seed: int = 0) -> list[Ids]:
@@ -35,10 +36,16 @@ def task_sequences(task: Task, lms: Sequence[LanguageModel], seed: int = 0) -> l
     return sequences
 
 
-def document_sequences(lm: LanguageModel, texts: Sequence[str]) -> list[Ids]:
-    """Documents as ids. One that is longer than the model's context becomes several sequences."""
-    context = lm.config.context
-    return [row[start : start + context] for row in lm.encode(texts) for start in range(0, len(row), context)]
+def document_sequences(lm: LanguageModel, texts: Iterable[str]) -> list[Ids]:
+    """Documents as ids. One that is longer than the context, or 1,024 tokens, becomes several sequences."""
+    most = min(lm.config.context, _PIECE_TOKENS)
+    sequences: list[Ids] = []
+    for row in lm.encode(texts):
+        if len(row) > most:
+            sequences += [row[start : start + most] for start in range(0, len(row), most)]
+        elif row:
+            sequences.append(row)
+    return sequences
 
 
 def train_for_task(task: Task, lm: LanguageModel, seed: int = 0) -> Dictionary:

@@ -13,6 +13,7 @@ from toyfast.interpret.sequences import Floats, batches, encode, residuals
 from toyfast.progress import Progress, silent
 
 MAX_FEATURES = 2**14
+MAX_STEPS = 10**6
 MAX_TRAINING_TOKENS = 50_000  # longer text is sampled down to this
 
 _BATCH_TOKENS = 256
@@ -45,7 +46,7 @@ def train_dictionary(
         ("layer", layer, 0, config.layers),
         ("size", size, 1, MAX_FEATURES),
         ("active", active, 1, size),
-        ("steps", steps, 1, 10**6),
+        ("steps", steps, 1, MAX_STEPS),
         ("seed", seed, 0, 2**64 - 1),
     ):
         if not least <= value <= most:
@@ -55,14 +56,17 @@ def train_dictionary(
     training_rows, held_out_rows = _split(encode(lm, sequences), rng)
     training = _activations(lm, training_rows, layer, progress)
     held_out = _activations(lm, held_out_rows, layer, progress)
-    norm_limit = _NORM_LIMIT * float(np.median(np.linalg.norm(training, axis=1)))
-    training, held_out = shortened(training, norm_limit), shortened(held_out, norm_limit)
+    norms = np.concatenate([np.linalg.norm(block, axis=1) for block in _blocks(training)])
+    norm_limit = _NORM_LIMIT * float(np.median(norms))
+    blocks = [*_blocks(training), *_blocks(held_out)]
+    for block in blocks:
+        block[:] = shortened(block, norm_limit)
     dictionary = _initial(training, layer, size, active, norm_limit, rng)
     _descend(dictionary, training, steps, rng, progress)
     return replace(
         dictionary,
         explained_variance=_explained_variance(dictionary, held_out),
-        dead_features=_dead_features(dictionary, [*_blocks(training), *_blocks(held_out)]),
+        dead_features=_dead_features(dictionary, blocks),
     )
 
 
@@ -79,12 +83,13 @@ def _split(rows: Sequence[Ids], rng: np.random.Generator) -> tuple[list[Ids], li
 
 
 def _activations(lm: LanguageModel, rows: Sequence[Ids], layer: int, progress: Progress) -> Floats:
-    parts, done = [], 0
-    for batch in batches(lm, rows):
-        parts.append(residuals(lm, batch, layer))
-        done += len(batch)
-        progress("Reading activations", done, len(rows))
-    return np.concatenate(parts)
+    activations = np.empty((sum(len(row) - 1 for row in rows), lm.config.width), np.float32)
+    filled = 0
+    for batch in batches(lm, rows, "Reading activations", progress):
+        part = residuals(lm, batch, layer)
+        activations[filled : filled + len(part)] = part
+        filled += len(part)
+    return activations
 
 
 def _initial(
@@ -139,6 +144,7 @@ def _unit_rows(matrix: Floats) -> Floats:
 
 
 def _blocks(activations: Floats) -> list[Floats]:
+    """Views of a few tokens each, so that work on them makes no copy of the whole."""
     return [activations[start : start + 1024] for start in range(0, len(activations), 1024)]
 
 
