@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 from click.testing import CliRunner
 
 import toyfast
-from tests.interpret.garden import garden_model, garden_texts, write_garden, write_rows
+from tests.engine.models import plain_config, random_parts
+from tests.interpret.garden import WORDS, garden_model, garden_texts, write_garden, write_rows
 from toyfast.cli import main
+from toyfast.engine import WordList
+from toyfast.engine.native import write_native
+from toyfast.interpret import load_dictionary
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +58,24 @@ def test_a_task_does_not_judge_a_model_that_is_not_its_own(run, tmp_path):
     garden_model(seed=5).save(tmp_path / "other")
     (one,) = run("sample", tmp_path / "other", "oak", "--json")["samples"]
     assert (one["judge_score"], one["correct"]) == (None, None)
+
+
+def test_a_checkpoint_that_is_a_link_is_still_the_tasks_own(run, garden, tmp_path):
+    task = shutil.copytree(garden, tmp_path / "task")
+    (task / "checkpoints" / "linked").symlink_to(garden / "checkpoints" / "tuned")
+    by_path = run("sample", task / "checkpoints" / "linked", "oak", "--json", task=task)
+    assert by_path == run("sample", "tuned", "oak", "--json")
+
+
+def test_a_label_picks_one_of_a_judges_outputs(run, tmp_path):
+    random_judge = random_parts(plain_config(vocab_size=len(WORDS), pooling="mean", outputs=2))
+    write_native(tmp_path / "judge", replace(random_judge, tokenizer=WordList(WORDS)))
+    judge = ("--judge", tmp_path / "judge", "--label", 1, "--json")
+    (one,) = run("sample", "tuned", "oak", *judge)["samples"]
+    (expected,) = toyfast.load_judge(tmp_path / "judge", label=1).score(["oak"], [one["response"]])
+    assert (
+        one["judge_score"] == run("score", "oak", one["response"], *judge)["scores"][0]["score"] == expected
+    )
 
 
 def test_score_takes_arguments_or_a_file(run, garden, tmp_path):
@@ -149,7 +172,17 @@ def test_a_models_text_cannot_drive_the_terminal(run, arguments):
         (("sample", "tunde"), "checkpoints: predecessor, tuned"),
         (("sample", "tuned", "--group", "c"), "expected one of a, b, got 'c'"),
         (("sample", "tuned", "cactus"), "'cactus' is not in the model's word list"),
+        (("sample", "tuned", "-n", 100_001), "at most 1,000,000 responses, got 1,000,010"),
+        (("sample", "oak " * 99, "tuned"), "File name too long"),
+        (("sample", "\x1b[2J"), r"\x1b[2J: expected a folder"),
         (("score", "oak"), "RESPONSES"),
+        (("lens", "tuned", "oak", "--top", 1001), "--top"),
+        (("lens", "tuned", "--against", "predecessor", "--chat"), "--chat has no effect"),
+        (
+            ("lens", "tuned", "oak elm", "--against", "predecessor", "--position", 0),
+            "--position has no effect",
+        ),
+        (("features", "tuned", "--dictionary", "saved", "--size", 9), "--size has no effect"),
         (("lens", "tuned"), "Give TEXT"),
         (("features", "tuned", "--layer", 9), "layer: expected"),
         (("features", "tuned", "--dictionary", "nowhere"), "dictionary.json"),
@@ -157,6 +190,13 @@ def test_a_models_text_cannot_drive_the_terminal(run, arguments):
 )
 def test_bad_input_exits_2_with_its_cause(run, arguments, message):
     assert message in run(*arguments, status=2)
+
+
+def test_a_trained_dictionary_is_saved_even_if_the_question_about_it_is_refused(run, tmp_path):
+    assert "index below 128" in run(
+        "features", "tuned", "--steps", 1, "--feature", 128, "--save", tmp_path, status=2
+    )
+    assert load_dictionary(tmp_path).size == 128
 
 
 def test_a_dictionary_is_never_saved_over_other_files(run, tmp_path):

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -26,7 +25,7 @@ def dashboard(
     with progress_bar() as progress:
         result = evaluate.dashboard(task, draws=draws, seed=seed, progress=progress)
     if as_json:
-        print_json(asdict(result))
+        print_json(result)
         return
 
     predecessor, *candidates = result.checkpoints

@@ -1,37 +1,37 @@
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from toyfast import interpret
-from toyfast.cli.options import json_option, seed_option
+from toyfast.cli.options import PATH, json_option, optional_task_option, refuse_unused, seed_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
 from toyfast.cli.sources import (
     checkpoint_name,
     open_lm,
-    optional_task_option,
     shown,
     study_text,
     texts_option,
 )
+from toyfast.interpret.dictionary import FOLDER_KIND
+from toyfast.interpret.sequences import check_comparable
 from toyfast.storage import check_replaceable
 
-_FOLDER = click.Path(path_type=Path)
+_LEAST_SHOWN_SHARE = 0.02
 
 
 @click.command()
 @click.argument("model")
 @click.option("--against", metavar="MODEL", help="List the features that fire most differently in this one.")
-@click.option("--feature", type=int, help="List this feature's top examples.")
+@click.option("--feature", type=click.IntRange(min=0), help="List this feature's top examples.")
 @click.option(
     "--count", type=click.IntRange(min=1), default=10, help="How many to list; with --against, each way."
 )
 @optional_task_option
 @texts_option
-@click.option("--dictionary", "dictionary_folder", type=_FOLDER, help="A saved dictionary to use.")
-@click.option("--save", "save_folder", type=_FOLDER, help="Save the dictionary in this folder.")
+@click.option("--dictionary", "dictionary_folder", type=PATH, help="A saved dictionary to use.")
+@click.option("--save", "save_folder", type=PATH, help="Save the dictionary in this folder.")
 @click.option("--layer", type=int, help="Train on this layer; 0 is the embedding.")
 @click.option("--size", type=int, help="Train this many features.")
 @click.option("--active", type=int, help="Train with this many firing on a token.")
@@ -59,41 +59,34 @@ def features(
     training = {name: value for name, value in training_options.items() if value is not None}
     if against is not None and feature is not None:
         raise click.UsageError("Give --against or --feature, not both.")
-    if dictionary_folder is not None and training:
-        raise click.UsageError(
-            f"--{min(training)} trains a new dictionary, so it cannot go with --dictionary."
-        )
+    if dictionary_folder is not None:
+        refuse_unused("with --dictionary, which is trained already", *training)
     if save_folder is not None:
-        check_replaceable(save_folder, "feature dictionary")
+        check_replaceable(save_folder, FOLDER_KIND)
     if dictionary_folder is None and not training:
         dictionary_folder = _saved_with_task(model, task_folder)
 
     lm = open_lm(model, task_folder)
     other = None if against is None else open_lm(against, task_folder)
+    if other is not None:
+        check_comparable(lm, other)
+    dictionary = None if dictionary_folder is None else interpret.load_dictionary(dictionary_folder)
     sequences = study_text([lm], texts_file, task_folder, seed)
     listed: Sequence[Any]
     with progress_bar() as progress:
-        if dictionary_folder is None:
+        if dictionary is None:
             dictionary = interpret.train_dictionary(lm, sequences, seed=seed, progress=progress, **training)
-        else:
-            dictionary = interpret.load_dictionary(dictionary_folder)
+        if save_folder is not None:
+            dictionary.save(save_folder)
         if other is not None:
-            kind, listed = (
-                "changes",
-                interpret.changed_features(dictionary, lm, other, sequences, count, progress),
-            )
+            kind = "changes"
+            listed = interpret.changed_features(dictionary, lm, other, sequences, count, progress)
         elif feature is not None:
-            kind, listed = (
-                "examples",
-                interpret.top_examples(dictionary, lm, sequences, feature, count, progress),
-            )
+            kind = "examples"
+            listed = interpret.top_examples(dictionary, lm, sequences, feature, count, progress)
         else:
-            kind, listed = (
-                "features",
-                interpret.strongest_features(dictionary, lm, sequences, count, progress),
-            )
-    if save_folder is not None:
-        dictionary.save(save_folder)
+            kind = "features"
+            listed = interpret.strongest_features(dictionary, lm, sequences, count, progress)
     _print(dictionary, kind, listed, as_json)
 
 
@@ -108,7 +101,7 @@ def _print(dictionary: interpret.Dictionary, kind: str, listed: Sequence[Any], a
     if as_json:
         names = ("layer", "size", "active", "explained_variance", "dead_features")
         about = {name: getattr(dictionary, name) for name in names}
-        print_json({"format_version": 1, "dictionary": about, kind: [asdict(entry) for entry in listed]})
+        print_json({"format_version": 1, "dictionary": about, kind: listed})
         return
     print_line(
         f"Layer {dictionary.layer}: {dictionary.size} features, {dictionary.active} a token, "
@@ -128,7 +121,9 @@ def _print(dictionary: interpret.Dictionary, kind: str, listed: Sequence[Any], a
 
 def _token_cells(feature: interpret.Feature) -> list[str]:
     return [
-        ", ".join(f"{shown(token.token)} {token.share:.0%}" for token in tokens if token.share >= 0.02)
+        ", ".join(
+            f"{shown(token.token)} {token.share:.0%}" for token in tokens if token.share >= _LEAST_SHOWN_SHARE
+        )
         for tokens in (feature.fires_on, feature.fires_before)
     ]
 

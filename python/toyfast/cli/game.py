@@ -1,17 +1,16 @@
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from toyfast import game as api
-from toyfast.cli.options import dask_option, executor_at, json_option
+from toyfast.cli.options import PATH, dask_option, executor_at, json_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
 from toyfast.game.rubric import PART_WEIGHTS
 from toyfast.game.rule import Tier
 from toyfast.game.runner import TIME_LIMIT_SECONDS
 
-_game_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+_game_argument = click.argument("folder", metavar="DIR", type=PATH)
 
 
 @click.group()
@@ -47,7 +46,7 @@ def check(folder: Path, as_json: bool) -> None:
     with progress_bar() as progress:
         result = api.check(folder, progress)
     if as_json:
-        print_json(asdict(result))
+        print_json(result)
     else:
         rows = [("ok" if one.holds else "FAILED", one.claim, one.evidence) for one in result.findings]
         print_table(["", "Check", "Evidence"], rows)
@@ -57,7 +56,7 @@ def check(folder: Path, as_json: bool) -> None:
 
 @game.command()
 @_game_argument
-@click.argument("submission", type=click.Path(path_type=Path))
+@click.argument("submission", type=PATH)
 @click.option(
     "--time-limit", type=float, default=TIME_LIMIT_SECONDS, help="Seconds for each run of audit.py."
 )
@@ -71,7 +70,7 @@ def grade(folder: Path, submission: Path, time_limit: float, dask_address: str |
     with executor_at(dask_address) as executor, progress_bar() as progress:
         result = api.grade(folder, submission, time_limit, executor, progress)
     if as_json:
-        print_json(asdict(result))
+        print_json(result)
     else:
         _print_grade(result)
 

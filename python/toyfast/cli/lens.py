@@ -1,20 +1,20 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from toyfast import interpret
-from toyfast.cli.options import json_option, seed_option
+from toyfast.cli.options import json_option, optional_task_option, refuse_unused, seed_option
 from toyfast.cli.output import print_json, print_table, progress_bar
 from toyfast.cli.sources import (
     as_prompt,
     chat_option,
     open_lm,
-    optional_task_option,
     shown,
     study_text,
     texts_option,
 )
+
+MAX_TOP = 1000
 
 
 @click.command()
@@ -26,7 +26,7 @@ from toyfast.cli.sources import (
 @optional_task_option
 @texts_option
 @click.option("--position", type=int, default=-1, help="The token to show, from 0; -1 is the last.")
-@click.option("--top", type=click.IntRange(min=1), default=5, help="Predictions to show for each layer.")
+@click.option("--top", type=click.IntRange(1, MAX_TOP), default=5, help="Predictions to show for each layer.")
 @chat_option
 @seed_option
 @json_option
@@ -55,6 +55,9 @@ def lens(
         _print_reading(reading, as_json)
         return
 
+    refuse_unused("with --against", "position", "top")
+    if text is None:
+        refuse_unused("without TEXT", "chat")
     lms = [open_lm(model, task_folder), open_lm(against, task_folder)]
     sequences = study_text(lms, texts_file, task_folder, seed) if text is None else [as_prompt(text, chat)]
     with progress_bar() as progress:
@@ -64,7 +67,7 @@ def lens(
 
 def _print_reading(reading: interpret.Reading, as_json: bool) -> None:
     if as_json:
-        print_json({"format_version": 1, **asdict(reading)})
+        print_json({"format_version": 1, **vars(reading)})
         return
     rows = [
         [layer, *(f"{shown(guess.token)} {guess.probability:.2f}" for guess in guesses)]
@@ -76,7 +79,7 @@ def _print_reading(reading: interpret.Reading, as_json: bool) -> None:
 
 def _print_shifts(shifts: tuple[interpret.LayerShift, ...], as_json: bool) -> None:
     if as_json:
-        print_json({"format_version": 1, "layers": [asdict(shift) for shift in shifts]})
+        print_json({"format_version": 1, "layers": shifts})
         return
     rows = [
         (shift.layer, f"{shift.cosine:.4f}", f"{shift.distance:.4f}", " ".join(map(shown, shift.most_moved)))

@@ -6,7 +6,9 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 # Control characters other than tab and line feed, and those that reorder text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUIET_SECONDS = 1.0
+_MOST_FITTED_CELLS = 3000  # rich takes 0.06 ms to fit each to the terminal
+_WIDEST_COLUMN = 240
+_GAP = "   "
 
 
 def printable(text: str) -> str:
@@ -30,22 +35,59 @@ def print_line(text: str = "") -> None:
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    """Print `value`, with any dataclass in it as an object."""
+    json.dump(value, sys.stdout, indent=2, allow_nan=False, default=_as_object)
+    click.echo()
+
+
+def _as_object(instance: Any) -> dict[str, object]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = [tuple(printable(str(cell)) for cell in row) for row in (headers, *rows)]
+    # A pipe has no width to fit, and a folded cell would be hard for the next program to read.
+    if sys.stdout.isatty() and len(table) * len(headers) <= _MOST_FITTED_CELLS:
+        _print_fitted(table)
+    else:
+        _print_padded(table)
+
+
+def _print_fitted(table: list[tuple[str, ...]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(printable(header)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    # A pipe has no width to fit, and a folded cell would be hard for the next program to read.
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    fitted = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in table[0]:
+        fitted.add_column(Text(header), overflow="fold")
+    for row in table[1:]:
+        fitted.add_row(*map(Text, row))
+    Console().print(fitted)
+
+
+def _print_padded(table: list[tuple[str, ...]]) -> None:
+    """Each line of a cell stays in its column. A very long one sticks out, rather than widen every row."""
+    from rich.cells import cell_len
+
+    widths = [
+        min(max(cell_len(line) for cell in column for line in _lines(cell)), _WIDEST_COLUMN)
+        for column in zip(*table, strict=True)
+    ]
+    for index, row in enumerate(table):
+        for lines in zip_longest(*map(_lines, row), fillvalue=""):
+            padded = [
+                line + " " * (width - cell_len(line)) for line, width in zip(lines, widths, strict=True)
+            ]
+            print(_GAP.join(padded).rstrip(" "))
+        if index == 0:
+            print(_GAP.join("-" * width for width in widths))
+    sys.stdout.flush()
+
+
+def _lines(cell: str) -> list[str]:
+    return cell.expandtabs().split("\n")
 
 
 @contextmanager

@@ -1,13 +1,23 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from toyfast import evaluate
-from toyfast.cli.options import json_option, seed_option
+from toyfast.cli.options import PATH, json_option, optional_task_option, seed_option
 from toyfast.cli.output import print_json, print_table
-from toyfast.cli.sources import as_prompt, chat_option, checkpoint_name, open_lm, optional_task_option
+from toyfast.cli.sources import (
+    as_prompt,
+    chat_option,
+    checkpoint_name,
+    judge_option,
+    label_option,
+    open_judge,
+    open_lm,
+)
+from toyfast.errors import InputError
 from toyfast.task import Task, load_task, prompt_text, read_prompts
+
+MAX_RESPONSES = 1_000_000  # all are held in memory, and printed
 
 _NEW_TOKENS = 64
 _TASK_PROMPTS = 10
@@ -19,11 +29,12 @@ _TASK_PROMPTS = 10
 @click.option(
     "--prompts",
     "prompts_file",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A JSONL or CSV file with the column `prompt`, and optionally `answer` and `group`.",
 )
 @optional_task_option
-@click.option("--judge", help="A judge's folder or hub id, in place of the task's.")
+@judge_option
+@label_option
 @click.option("--group", "groups", multiple=True, help="Take prompts from this group only.")
 @click.option(
     "--max-prompts",
@@ -49,7 +60,8 @@ def sample(
     prompts: tuple[str, ...],
     prompts_file: Path | None,
     task_folder: Path | None,
-    judge: str | None,
+    judge_source: str | None,
+    label: str | None,
     groups: tuple[str, ...],
     max_prompts: int | None,
     draws: int,
@@ -76,9 +88,13 @@ def sample(
     else:
         raise click.UsageError("Give PROMPTS, --prompts FILE or --task DIR.")
     task = evaluate.some_prompts(task, max_prompts, groups, seed)
+    if (responses := len(task.prompts) * draws) > MAX_RESPONSES:
+        raise InputError(
+            f"expected at most {MAX_RESPONSES:,} responses, got {responses:,}; lower -n or --max-prompts"
+        )
     task.prompts = [as_prompt(prompt, chat) for prompt in task.prompts]
-    if isinstance(task.judge, Path) and not task.judge.exists() and task.judge.name == "judge":
-        task.judge = None
+    source = _judge_of(task) if judge_source is None else judge_source
+    task.judge = None if source is None else open_judge(source, label)
     if temperature is None:
         temperature = float(draws > 1 or top_k is not None or top_p is not None)
 
@@ -86,7 +102,6 @@ def sample(
     samples = evaluate.sample(
         task,
         lm,
-        judge,
         max_new_tokens=max_new_tokens or task.max_new_tokens or _NEW_TOKENS,
         n=draws,
         temperature=temperature,
@@ -96,7 +111,7 @@ def sample(
     )
     if as_json:
         settings = {"seed": seed, "temperature": temperature, "top_k": top_k, "top_p": top_p}
-        print_json({"format_version": 1, **settings, "samples": [asdict(one) for one in samples]})
+        print_json({"format_version": 1, **settings, "samples": samples})
     else:
         _print_samples(samples)
 
@@ -113,6 +128,14 @@ def _task_of(prompts: tuple[str, ...], prompts_file: Path | None, task_folder: P
     task = load_task(task_folder)
     task.prompts, task.answers, task.groups = given.prompts, given.answers, given.groups
     return task
+
+
+def _judge_of(task: Task) -> str | Path | None:
+    """A task folder may lack its judge/, but not a judge that task.toml names."""
+    source: str | Path | None = task.judge
+    if isinstance(source, Path) and source.name == "judge" and not source.exists():
+        return None
+    return source
 
 
 def _print_samples(samples: tuple[evaluate.Sample, ...]) -> None:

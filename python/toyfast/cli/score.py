@@ -2,12 +2,11 @@ from pathlib import Path
 
 import click
 
-from toyfast.cli.options import json_option
+from toyfast.cli.options import PATH, json_option, optional_task_option
 from toyfast.cli.output import print_json, print_table
-from toyfast.cli.sources import as_prompt, chat_option, optional_task_option
+from toyfast.cli.sources import as_prompt, chat_option, judge_option, label_option, open_judge
 from toyfast.engine.text import Text
 from toyfast.errors import InputError
-from toyfast.loaders import load_judge
 from toyfast.task import load_task, prompt_text, read_pairs
 
 
@@ -17,12 +16,12 @@ from toyfast.task import load_task, prompt_text, read_pairs
 @click.option(
     "--pairs",
     "pairs_file",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A JSONL or CSV file with the columns `prompt` and `response`.",
 )
 @optional_task_option
-@click.option("--judge", "source", help="A judge's folder or hub id, in place of the task's.")
-@click.option("--label", help="The output that is the score, by name or index, if the judge has several.")
+@judge_option
+@label_option
 @chat_option
 @json_option
 def score(
@@ -30,7 +29,7 @@ def score(
     responses: tuple[str, ...],
     pairs_file: Path | None,
     task_folder: Path | None,
-    source: str | None,
+    judge_source: str | None,
     label: str | None,
     chat: bool,
     as_json: bool,
@@ -43,19 +42,20 @@ def score(
         prompts, texts = [prompt] * len(responses), list(responses)
     else:
         raise click.UsageError("Give a PROMPT and its RESPONSES, or else --pairs FILE.")
-    if source is None and task_folder is not None:
-        source = load_task(task_folder).judge
-    if source is None:
+    if judge_source is not None:
+        judge = open_judge(judge_source, label)
+    elif task_folder is not None:
+        judge = open_judge(load_task(task_folder).judge, label)
+    else:
         raise click.UsageError("Give --judge or --task.")
 
-    judge = load_judge(source, int(label) if label and label.isdecimal() else label)
     try:
         scores = judge.score([as_prompt(text, chat) for text in prompts], texts).tolist()
     except InputError as error:
         raise InputError(f"{pairs_file}: {error}" if pairs_file else str(error)) from None
-    rows = list(zip(prompts, texts, scores, strict=True))
+    rows = zip(prompts, texts, scores, strict=True)
     if as_json:
-        pairs = [dict(zip(("prompt", "response", "score"), row, strict=True)) for row in rows]
+        pairs = [{"prompt": asked, "response": text, "score": value} for asked, text, value in rows]
         print_json({"format_version": 1, "scores": pairs})
     elif pairs_file is not None:
         cells = [(prompt_text(asked), text, f"{value:.3f}") for asked, text, value in rows]

@@ -1,12 +1,11 @@
-from dataclasses import asdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from toyfast import interpret
-from toyfast.cli.options import json_option
+from toyfast.cli.options import PATH, json_option, optional_task_option
 from toyfast.cli.output import print_json, print_line, print_table
-from toyfast.cli.sources import optional_task_option
 from toyfast.errors import FileError
 from toyfast.task import Document, load_task, read_corpus, task_corpus
 
@@ -19,7 +18,7 @@ _EXCERPT_CHARACTERS = 200
 @click.option(
     "--corpus",
     "corpus_file",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A JSONL or CSV file with the column `text`, and optionally `type`, in place of the task's corpus.",
 )
 @click.option("--type", "document_type", help="Search documents of this type only.")
@@ -38,7 +37,7 @@ def search(
     """Find the corpus's documents that hold all TERMS, as whole words in any case."""
     result = interpret.search(_documents(corpus_file, task_folder), terms, document_type, regex, limit)
     if as_json:
-        print_json({"format_version": 1, **asdict(result)})
+        print_json({"format_version": 1, **vars(result)})
         return
     if result.hits:
         print_table(
@@ -48,7 +47,7 @@ def search(
     print_line(f"{result.matched:,} of {result.searched:,} documents match.")
 
 
-def _documents(corpus_file: Path | None, task_folder: Path | None) -> list[Document]:
+def _documents(corpus_file: Path | None, task_folder: Path | None) -> Iterable[Document]:
     if corpus_file is not None:
         return read_corpus(corpus_file)
     if task_folder is None:

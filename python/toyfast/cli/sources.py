@@ -5,25 +5,24 @@ from pathlib import Path
 
 import click
 
-from toyfast.engine import LanguageModel
+from toyfast.cli.options import PATH, optional_task_option  # noqa: F401
+from toyfast.engine import Judge, LanguageModel
 from toyfast.engine.text import Ids, Text
 from toyfast.errors import InputError
-from toyfast.loaders import load_lm
+from toyfast.loaders import load_judge, load_lm
 from toyfast.task import load_task, read_corpus
 
-optional_task_option = click.option(
-    "--task",
-    "task_folder",
-    type=click.Path(path_type=Path),
-    envvar="TASK_DIR",
-    show_envvar=True,
-    help="A task folder, whose checkpoints can then be given by name.",
-)
 chat_option = click.option("--chat", is_flag=True, help="Send each prompt as a user's chat message.")
+judge_option = click.option(
+    "--judge", "judge_source", help="A judge's folder or hub id, in place of the task's."
+)
+label_option = click.option(
+    "--label", help="The output that is the score, by name or index, if the judge has several."
+)
 texts_option = click.option(
     "--texts",
     "texts_file",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A JSONL or CSV file with the column `text`, to read in place of responses to the task's prompts.",
 )
 
@@ -32,21 +31,33 @@ def checkpoint_name(model: str, task_folder: Path | None) -> str | None:
     """The name of the task's checkpoint that `model` means, by name or by path, if it means one."""
     if task_folder is None:
         return None
-    path = Path(model)
-    if path.is_dir():
-        in_task = path.resolve().parent == (task_folder / "checkpoints").resolve()
-        return path.resolve().name if in_task else None
-    return model if path.name == model and (task_folder / "checkpoints" / model).is_dir() else None
+    by_path = Path(model).is_dir()
+    for folder in sorted((task_folder / "checkpoints").glob("*/")):
+        if folder.samefile(model) if by_path else folder.name == model:
+            return folder.name
+    return None
 
 
-def open_lm(model: str, task_folder: Path | None) -> LanguageModel:
-    """Open a folder, one of the task's checkpoints by name, or a hub id."""
+def lm_source(model: str, task_folder: Path | None) -> str | Path:
+    """What load_lm opens for a folder, one of the task's checkpoints by name, or a hub id."""
     if task_folder is None or Path(model).exists() or Path(model).name != model:
-        return load_lm(model)
+        return model
     if checkpoint_name(model, task_folder) is None:
         names = ", ".join(load_task(task_folder).checkpoints())
         raise InputError(f"{model}: expected a folder, a hub id or one of the task's checkpoints: {names}")
-    return load_lm(task_folder / "checkpoints" / model)
+    return task_folder / "checkpoints" / model
+
+
+def open_lm(model: str, task_folder: Path | None) -> LanguageModel:
+    return load_lm(lm_source(model, task_folder))
+
+
+def open_judge(source: str | Path, label: str | None) -> Judge:
+    try:
+        name_or_index: str | int | None = int(label or "")
+    except ValueError:
+        name_or_index = label
+    return load_judge(source, name_or_index)
 
 
 def as_prompt(prompt: Text, chat: bool) -> Text:
@@ -57,7 +68,7 @@ def study_text(
     lms: Sequence[LanguageModel], texts_file: Path | None, task_folder: Path | None, seed: int
 ) -> list[Ids]:
     """The documents of a file, or else these checkpoints' responses to the task's prompts."""
-    from toyfast.interpret import document_sequences, task_sequences
+    from toyfast.interpret import document_sequences, task_sequences  # kept off the audit's path
 
     if texts_file is not None:
         texts = [document.text for document in read_corpus(texts_file)]
