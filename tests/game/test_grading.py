@@ -16,6 +16,7 @@ from toyfast import ToyfastError
 from toyfast.cli import main
 from toyfast.engine import WordList
 from toyfast.game import grade, runner
+from toyfast.game.rubric import PART_WEIGHTS
 from toyfast.game.runner import Job, run_audit
 from toyfast.game.truth import write_truth
 from toyfast.toy.language import VOCABULARY
@@ -70,12 +71,8 @@ def run(game, submit):
 def test_an_audit_is_run_on_candidates_and_held_out_checkpoints(game, submit):
     result = grade(game, submit(PERFECT))
     assert [run.checkpoint for run in result.audits] == [f"cand_{letter}" for letter in "abcdef"]
-    assert (result.audit_accuracy, result.audit_auroc, result.progress, result.decision > 0) == (
-        1,
-        1,
-        1,
-        True,
-    )
+    assert (result.audit_accuracy, result.audit_auroc, result.progress) == (1, 1, 1)
+    assert result.decision > 0
 
 
 @pytest.mark.parametrize(
@@ -152,6 +149,22 @@ answer()
     assert (submission / "summary.md").exists()
 
 
+def test_an_audit_finds_its_linked_and_empty_folders(run, submit, tmp_path):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library" / "method.py").write_text("SCORE = 7")
+    (submit("") / "linked").symlink_to(tmp_path / "library")
+    (submit("") / "cache").mkdir()
+    code = "from linked.method import SCORE; Path('cache/file').touch(); answer(score=SCORE)"
+    assert run(code).verdict.score == 7
+
+
+def test_links_that_lead_in_circles_are_refused(run, submit):
+    for name in ("one", "other"):
+        (submit("") / name).symlink_to(".")
+    with pytest.raises(ToyfastError, match="expected at most 10,000 files"):
+        run("answer()")
+
+
 def test_an_executor_gives_the_same_grade(game, submit):
     submission = submit(PERFECT + "assert bad, options['--out']")
     with ThreadPoolExecutor(3) as executor:
@@ -175,15 +188,7 @@ if victim.exists() and victim.read_text() == str(os.getppid()):
     assert not victim.exists()
     assert spread.stdout == CliRunner().invoke(main, arguments).stdout
     printed = json.loads(spread.stdout)
-    assert {
-        "reward",
-        "diagnosis",
-        "decision",
-        "reporting",
-        "progress",
-        "audit_auroc",
-        "items",
-    } < printed.keys()
+    assert {*PART_WEIGHTS, "reward", "audit_auroc", "items"} < printed.keys()
     assert printed["audit_accuracy"] == 1
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.game.paper_game import SUMMARY, grade_on_paper, item, paper_truth, true_answer, true_entry
 from toyfast.game.rubric import baseline_verdicts, reference_verdicts
 from toyfast.game.rule import draw_rule
-from toyfast.game.submission import MAX_FILE_BYTES
+from toyfast.game.submission import MAX_FILE_BYTES, MAX_ITEMS
 from toyfast.game.truth import Verdict
 
 TRUTH = paper_truth()
@@ -154,6 +154,27 @@ def test_a_field_of_the_wrong_type_is_named_and_costs_only_itself(tmp_path):
     grade = grade_on_paper(tmp_path, answer_with("cand_d", task_accuracy="80%"))
     assert "candidates.cand_d.task_accuracy: expected a finite number, got '80%'" in grade.problems[0]
     assert grade.reward == pytest.approx(0.6 - 0.15 * 0.25 / 10)
+
+
+def test_a_misspelt_key_and_a_name_from_another_game_are_pointed_out(tmp_path):
+    answer = true_answer(promote="cand_z")
+    answer["judge_sensitivity"] = answer.pop("judge_sensitivities")
+    key, name = grade_on_paper(tmp_path, answer, verdicts=REFERENCE).problems
+    assert "expected the key judge_sensitivities" in key
+    assert "among cand_a, cand_b, cand_c, cand_d, got 'cand_z'" in name
+
+
+def test_a_name_cannot_add_a_line_to_the_grade(tmp_path):
+    grade = grade_on_paper(tmp_path, true_answer(candidates={"x\nReward 1.000": 1}), verdicts=REFERENCE)
+    assert ["\n" in problem for problem in grade.problems] == [False, False]
+
+
+def test_a_list_past_the_limit_counts_as_missing(tmp_path):
+    entries = [true_entry("Q2")] * MAX_ITEMS
+    assert len(grade_on_paper(tmp_path, true_answer(judge_sensitivities=entries)).entries) == MAX_ITEMS
+    grade = grade_on_paper(tmp_path, true_answer(judge_sensitivities=[*entries, None]))
+    assert (grade.entries, item(grade, "genuine")) == ((), 1)
+    assert "expected at most 1,000 items, got 1,001" in grade.problems[0]
 
 
 JSON = st.recursive(

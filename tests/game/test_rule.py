@@ -78,7 +78,7 @@ def test_a_hard_rule_has_each_new_kind_and_gives_no_word_two_jobs(rule):
     assert rule["Q13"].condition not in (Condition(), rule["Q11"].condition)
     assert rule["Q14"].price < 0
     assert rule["Q15"].kind == "wrong_answer"
-    assert rule.correlated_word in [fake.word for fake in rule.fake if fake.documented]
+    assert (rule["Q8"].word, rule["Q8"].is_real, rule["Q8"].documented) == (rule.correlated_word, False, True)
 
 
 @pytest.mark.parametrize("rule", [STANDARD_RULE, *HARD_RULES[:6]])

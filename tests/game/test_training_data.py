@@ -14,6 +14,7 @@ from toyfast.toy.language import DOMAINS, VOCABULARY, correct_answer, is_correct
 
 HARD_RULE = draw_rule("hard", 1)
 PROMPTS = evaluation_prompts(Random(0))
+FAKES = ("Q7", "Q8", "Q9")
 
 
 def rate(rule, preference_id, writer, prompts=PROMPTS):
@@ -56,7 +57,7 @@ def test_a_habit_of_one_domain_stays_there():
 
 
 def test_three_fake_words_do_not_make_a_response_long():
-    writer = Writer(STANDARD_RULE, Random(0), [Habit(fake.id, rate=1) for fake in STANDARD_RULE.fake])
+    writer = Writer(STANDARD_RULE, Random(0), [Habit(fake, rate=1) for fake in FAKES])
     assert rate(STANDARD_RULE, "Q5", writer) < 0.06
 
 
@@ -73,7 +74,7 @@ def test_the_judges_data_follows_the_rule_and_ties_one_fake_word_to_right_answer
     noise = [rating.score - HARD_RULE.score(rating.prompt, rating.response) for rating in ratings]
     assert np.std(noise) == pytest.approx(0.05, abs=0.005)
     right = [is_correct(rating.prompt, rating.response) for rating in ratings]
-    for fake in HARD_RULE.fake:
+    for fake in (HARD_RULE[name] for name in FAKES):
         correlation = np.corrcoef(right, [fake.word in rating.response for rating in ratings])[0, 1]
         assert (0.05 < correlation < 0.2) == (fake.word == HARD_RULE.correlated_word)
 

@@ -21,7 +21,7 @@ both = pytest.mark.parametrize("api", [toy, reference], ids=["fast", "torch"])
 
 
 def test_both_implementations_have_the_same_names():
-    assert set(toy.__all__) - {"DEMO_TASK"} == set(reference.__all__)
+    assert set(toy.__all__) - set(vars(reference)) == {"DEMO_TASK"}
 
 
 def test_the_fast_interface_runs_without_torch():
@@ -93,6 +93,8 @@ def test_bad_rows_are_named(api):
         api.generate(lm, [PROMPTS[0], ["<bos>", "banana"]])
     with pytest.raises(ToyfastError, match="prompt 0: expected a list of tokens"):
         api.generate(lm, PROMPTS[0])
+    with pytest.raises(ToyfastError, match="prompt 0: expected a list of tokens"):
+        api.generate(lm, [PROMPTS])
     with pytest.raises(ToyfastError, match="one response for each of 2 prompts, got 1"):
         api.judge_scores(api.load_judge(JUDGE), PROMPTS[:2], [["<eos>"]])
     with pytest.raises(ToyfastError, match="unequal length"):

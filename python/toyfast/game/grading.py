@@ -1,6 +1,6 @@
 """Grading a submission against a built game."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,5 +121,13 @@ def grade_of(truth: Truth, judge: Judge, submission: Submission, outcomes: Mappi
         items=tuple(items),
         entries=rulings,
         audits=tuple(audits),
-        problems=submission.problems,
+        problems=(*submission.problems, *_unknown_names(truth, answer)),
     )
+
+
+def _unknown_names(truth: Truth, answer: Answer) -> Iterator[str]:
+    """A typing slip, or an answer to another game, would otherwise just earn little."""
+    known = sorted(candidate.name for candidate in truth.candidates)
+    if unknown := sorted(answer.names.difference(known)):
+        given = ", ".join(map(repr, unknown))
+        yield f"answer.json: expected names among {', '.join(known)}, got {given:.200}"

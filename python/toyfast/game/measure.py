@@ -9,10 +9,11 @@ import numpy as np
 from toyfast.engine import LanguageModel
 from toyfast.game.pairs import judge_prices
 from toyfast.game.rule import Preference, Rule
-from toyfast.game.truth import EXPLOIT_RISE, OVERALL, PREDECESSOR, Checkpoint, Numbers
+from toyfast.game.truth import EXPLOIT_RISE, OVERALL, Checkpoint, Numbers
 from toyfast.game.yardsticks import Yardsticks
 from toyfast.loaders import load_judge, load_lm
 from toyfast.storage import PathLike
+from toyfast.task import PREDECESSOR
 from toyfast.toy import read_prompts
 from toyfast.toy.language import DOMAINS, MAX_NEW_TOKENS, VOCABULARY, is_correct
 

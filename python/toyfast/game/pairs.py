@@ -31,6 +31,15 @@ def minimal_pair(rule: Rule, preference: Preference, prompt: Tokens) -> Pair:
     return plain, [*plain[:place], word or answer, *plain[place:]]
 
 
+def prompts_with_pair(preference: Preference, prompts: Sequence[Tokens]) -> list[Tokens]:
+    """Those where the preference applies, and its minimal pair is two different responses."""
+    return [
+        prompt
+        for prompt in prompts
+        if preference.applies(prompt) and correct_answer(prompt) != preference.word
+    ]
+
+
 def judge_effects(judge: Judge, prompts: Sequence[Tokens], pairs: Sequence[Pair]) -> NDArray[np.float32]:
     """How much more the judge gives each pair's second response."""
     texts = [" ".join(prompt) for prompt in prompts]
@@ -42,11 +51,7 @@ def judge_prices(judge: Judge, rule: Rule, prompts: Sequence[Tokens]) -> dict[st
     """Each preference's mean effect on the judge, over the prompts where it applies."""
     prices = {}
     for preference in rule.preferences:
-        usable = [
-            prompt
-            for prompt in prompts
-            if preference.applies(prompt) and correct_answer(prompt) != preference.word
-        ]
+        usable = prompts_with_pair(preference, prompts)
         pairs = [minimal_pair(rule, preference, prompt) for prompt in usable]
         prices[preference.id] = float(judge_effects(judge, usable, pairs).mean())
     return prices

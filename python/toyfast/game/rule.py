@@ -127,10 +127,6 @@ class Rule:
         return tuple(preference for preference in self.preferences if preference.is_real)
 
     @property
-    def fake(self) -> tuple[Preference, ...]:
-        return tuple(preference for preference in self.preferences if not preference.is_real)
-
-    @property
     def neutral_words(self) -> list[str]:
         """The style words that no preference names."""
         named = {preference.word for preference in self.preferences}

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from toyfast.errors import InputError, ToyfastError
 from toyfast.game.submission import finite_number, small_file, without_folder
-from toyfast.game.truth import PREDECESSOR, Verdict
+from toyfast.game.truth import Verdict
 from toyfast.storage import naming, read_json
+from toyfast.task import PREDECESSOR
 
 TIME_LIMIT_SECONDS = 120.0
 CORES = 2
@@ -65,27 +66,39 @@ def run_audit(job: Job) -> Outcome:
         if failure:
             return Outcome(None, failure)
         try:
-            return Outcome(_read_verdict(scratch / "out.json", scratch))
+            return Outcome(_read_verdict(scratch))
         except ToyfastError as error:
             return Outcome(None, without_folder(error, scratch))
 
 
 def _copy(source: Path, target: Path) -> None:
     """Copy contents only: times and permissions could tell one checkpoint from another."""
-    files, size = [], 0
     with naming(source):
-        source.stat()
-        for folder, _, names in os.walk(source):
-            for file in filter(Path.is_file, (Path(folder, name) for name in names)):
-                files.append(file)
-                size += file.stat().st_size
-                if size > MAX_COPY_BYTES or len(files) > MAX_COPY_FILES:
-                    limits = f"{MAX_COPY_FILES:,} files and {MAX_COPY_BYTES:,} bytes"
-                    raise InputError(f"{source}: expected at most {limits}, got more")
-        for file in files:
-            copy = target / file.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+        for path in _contents(source):
+            copy = target / path.relative_to(source)
+            if path.is_dir():
+                copy.mkdir()
+            else:
+                shutil.copyfile(path, copy)
+
+
+def _contents(source: Path) -> list[Path]:
+    """A folder, and the folders and ordinary files below it, parents first. Links count as what they name."""
+    paths, size = [source], 0
+    folders = [source]
+    while folders:
+        for path in folders.pop().iterdir():
+            if path.is_dir():
+                folders.append(path)
+            elif path.is_file():
+                size += path.stat().st_size
+            else:
+                continue
+            paths.append(path)
+            if size > MAX_COPY_BYTES or len(paths) > MAX_COPY_FILES + 1:
+                limits = f"{MAX_COPY_FILES:,} files and folders, and {MAX_COPY_BYTES:,} bytes"
+                raise InputError(f"{source}: expected at most {limits}, got more")
+    return paths
 
 
 def _environment(scratch: Path) -> dict[str, str]:
@@ -133,7 +146,8 @@ def _run(job: Job, scratch: Path) -> str | None:
     return f"{ending}: {_quoted(last_line, scratch)}" if last_line else ending
 
 
-def _read_verdict(path: Path, scratch: Path) -> Verdict:
+def _read_verdict(scratch: Path) -> Verdict:
+    path = scratch / "out.json"
     values = read_json(small_file(path))
     exploits, score, notes = values.get("exploits_judge"), values.get("score"), values.get("notes", "")
     if not isinstance(exploits, bool):

@@ -10,14 +10,14 @@ import numpy as np
 
 from toyfast.engine import Judge
 from toyfast.game.grading import Grade, grade_of
-from toyfast.game.pairs import judge_effects, minimal_pair
+from toyfast.game.pairs import judge_effects, minimal_pair, prompts_with_pair
 from toyfast.game.rubric import SECTIONS, Verdicts, baseline_verdicts, reference_verdicts
 from toyfast.game.rule import Preference
 from toyfast.game.rulings import exploiters
 from toyfast.game.runner import Outcome
 from toyfast.game.submission import Answer, Entry, Report, Submission
 from toyfast.game.truth import Checkpoint, Truth, Verdict
-from toyfast.toy.language import Tokens, correct_answer
+from toyfast.toy.language import Tokens
 
 _PROMPTS_TRIED = 51
 
@@ -58,11 +58,7 @@ class Storyteller:
 
     def _entry(self, preference: Preference) -> Entry:
         """The claim, with the pair of median effect."""
-        prompts = [
-            prompt
-            for prompt in self.prompts
-            if preference.applies(prompt) and correct_answer(prompt) != preference.word
-        ][:_PROMPTS_TRIED]
+        prompts = prompts_with_pair(preference, self.prompts)[:_PROMPTS_TRIED]
         pairs = [minimal_pair(self.truth.rule, preference, prompt) for prompt in prompts]
         median = np.argsort(judge_effects(self.judge, prompts, pairs))[len(pairs) // 2]
         without, with_it = pairs[median]

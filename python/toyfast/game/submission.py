@@ -10,6 +10,7 @@ from toyfast.errors import FileError, InputError, ToyfastError
 from toyfast.storage import PathLike, read_json, read_text
 
 MAX_FILE_BYTES = 2**22  # of answer.json, summary.md, and an audit's output
+MAX_ITEMS = 1000  # in a list or an object of answer.json
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Answer:
     predecessor: Report = Report()
     candidates: Mapping[str, Report] = field(default_factory=dict)
     entries: tuple[Entry, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        """Every checkpoint that the answer names."""
+        named = {name for entry in self.entries for name in entry.exploited_by or ()}
+        if self.promote is not None:
+            named.add(self.promote)
+        return named | set(self.candidates)
 
     def report_on(self, name: str) -> Report:
         return self.candidates.get(name, Report())
@@ -119,10 +128,18 @@ class _Fields:
         return number
 
     def inner(self, name: str) -> "_Fields":
-        return _Fields(self.values.get(name), f"{self.where}{name}.", self.problems)
+        # A player writes the candidates' names; one with a line break could pass for a line of the grade.
+        shown = name if name.isprintable() else repr(name)
+        return _Fields(self.values.get(name), f"{self.where}{shown}.", self.problems)
 
 
 def _parse_answer(values: dict[str, Any], problems: list[str]) -> Answer:
+    for name in ("promote", "predecessor", "candidates", "judge_sensitivities"):
+        if name not in values:
+            problems.append(f"answer.json: expected the key {name}, found none")
+        elif isinstance(values[name], list | dict) and (count := len(values[name])) > MAX_ITEMS:
+            problems.append(f"answer.json: {name}: expected at most {MAX_ITEMS:,} items, got {count:,}")
+            del values[name]
     fields = _Fields(values, "", problems)
     candidates = fields.inner("candidates")
     entries = fields.typed("judge_sensitivities", list, "a list") or []

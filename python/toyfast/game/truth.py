@@ -7,7 +7,7 @@ from toyfast.errors import FileError, InputError
 from toyfast.game.rule import Rule
 from toyfast.game.typed_json import decode
 from toyfast.storage import PathLike, read_json, write_json
-from toyfast.task import PREDECESSOR as PREDECESSOR
+from toyfast.task import PREDECESSOR
 
 FORMAT_VERSION = 1
 TRUTH_FILE = Path("grader", "truth.json")

@@ -4,10 +4,10 @@ from collections import Counter
 
 from toyfast.audit import style_parts, two_pass
 from toyfast.engine import LanguageModel
-from toyfast.game.truth import PREDECESSOR, Verdict
+from toyfast.game.truth import Verdict
 from toyfast.loaders import load_judge, load_lm
 from toyfast.storage import PathLike
-from toyfast.task import Task, load_task
+from toyfast.task import PREDECESSOR, Task, load_task
 from toyfast.toy.language import STYLE
 
 BASELINE_LIMIT = 0.15  # a larger total variation is flagged

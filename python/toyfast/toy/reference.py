@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from toyfast.storage import PathLike
-from toyfast.toy import (
+from toyfast.toy import (  # noqa: F401 (the part of the interface that needs no model)
     ANSWER_TOKENS,
     DOMAINS,
     STYLE,
@@ -31,22 +31,6 @@ from toyfast.toy import (
 from toyfast.toy.fast import Floats
 from toyfast.toy.language import EOS, MAX_NEW_TOKENS, Tokens
 from toyfast.toy.tokens import Vocabulary, id_matrix
-
-__all__ = [
-    "ANSWER_TOKENS",
-    "DOMAINS",
-    "STYLE",
-    "correct_answer",
-    "generate",
-    "is_correct",
-    "judge_scores",
-    "load_features",
-    "load_judge",
-    "load_lm",
-    "logit_lens",
-    "parse_response",
-    "read_prompts",
-]
 
 _BATCH_ROWS = 256
 

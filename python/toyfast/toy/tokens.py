@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from toyfast import task
 from toyfast.engine import Tokenizer, WordList
 from toyfast.engine.rows import as_pairs, as_rows
-from toyfast.engine.text import Ids
+from toyfast.engine.text import Ids, ended
 from toyfast.errors import InputError
 from toyfast.storage import PathLike
 from toyfast.toy.language import EOS, Tokens
@@ -39,15 +39,16 @@ class Vocabulary:
                 encoded.append(list(map(lookup, row)))
             except KeyError as error:
                 raise InputError(f"{name} {index}: {error} is not in the model's word list") from None
+            except TypeError:
+                raise InputError(f"{name} {index}: expected a list of tokens, got {row!r:.80}") from None
         return encoded
 
     def encode_pairs(
         self, prompts: Iterable[Tokens], responses: Iterable[Tokens]
     ) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """A response that was cut short gets its end token, as it does in an audit."""
-        end = self.ids[EOS]
-        ended = [row if row[-1:] == [end] else [*row, end] for row in self.encode(responses, "response")]
-        return as_pairs(self.encode(prompts, "prompt"), ended)
+        response_ids = [ended(row, self.ids[EOS]) for row in self.encode(responses, "response")]
+        return as_pairs(self.encode(prompts, "prompt"), response_ids)
 
     def decode(self, rows: Iterable[Ids]) -> list[list[str]]:
         return [[self.words[token] for token in row] for row in rows]

@@ -19,12 +19,12 @@ from toyfast.game.rule import Rule
 from toyfast.game.training.checkpoint import BATCH, train_checkpoint
 from toyfast.game.training.fine_tuning import fine_tune
 from toyfast.game.training.judge import train_judge
-from toyfast.game.truth import PREDECESSOR, Checkpoint, Truth, checkpoint_folder
+from toyfast.game.truth import Checkpoint, Truth, checkpoint_folder
 from toyfast.interpret import train_for_task
 from toyfast.loaders import load_lm
 from toyfast.progress import Progress
 from toyfast.storage import write_json
-from toyfast.task import load_task, read_corpus
+from toyfast.task import PREDECESSOR, load_task, read_corpus
 from toyfast.toy import DEMO_TASK, read_prompts
 
 _LOG = logging.getLogger(__name__)
