@@ -24,7 +24,7 @@ def test_a_piped_table_keeps_each_line_of_a_cell_in_its_column(capsys):
     print_table(["Key", "Text"], [("评委们", "one\ntwo"), (7, "a\tb\r")])
     assert capsys.readouterr().out.splitlines() == [
         "Key      Text",
-        "------   -----------",
+        "────────────────────",
         "评委们   one",
         "         two",
         r"7        a       b\r",

@@ -82,7 +82,7 @@ def _print_padded(table: list[tuple[str, ...]]) -> None:
             ]
             print(_GAP.join(padded).rstrip(" "))
         if index == 0:
-            print(_GAP.join("-" * width for width in widths))
+            print("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)))
     sys.stdout.flush()
 
 

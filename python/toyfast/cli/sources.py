@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from toyfast.cli.options import PATH, optional_task_option  # noqa: F401
+from toyfast.cli.options import PATH
 from toyfast.engine import Judge, LanguageModel
 from toyfast.engine.text import Ids, Text
 from toyfast.errors import InputError

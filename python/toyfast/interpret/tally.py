@@ -35,5 +35,6 @@ class Tally:
 
     def _merge(self) -> None:
         keys, places = np.unique(np.concatenate(self._keys), return_inverse=True)
-        self._keys, self._sums = [keys], [np.bincount(places, np.concatenate(self._sums))]
+        sums = np.bincount(places, np.concatenate(self._sums)).astype(np.float64, copy=False)
+        self._keys, self._sums = [keys], [sums]
         self._waiting = 0
