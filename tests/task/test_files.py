@@ -93,6 +93,16 @@ def test_a_pair_may_have_chat_messages_and_an_empty_response(tmp_path):
     assert read_pairs(path) == ([messages], [""])
 
 
+def test_spaces_after_delimiters_are_text_unless_the_header_has_them_too(tmp_path):
+    assert read_pairs(written(tmp_path, "a.csv", 'prompt, response\na, "b, c"')) == (["a"], ["b, c"])
+    assert read_pairs(written(tmp_path, "a.csv", "prompt,response\na, b")) == (["a"], [" b"])
+
+
+def test_a_row_that_is_cut_short_is_no_empty_response(tmp_path):
+    with pytest.raises(ToyfastError, match="line 3: expected 2 cells, got only"):
+        read_pairs(written(tmp_path, "a.csv", "prompt,response\na,\nb"))
+
+
 def test_keys_nested_in_a_row_keep_their_case(tmp_path):
     message = {"Role": "user", "content": "hi", "tool": {"cityName": "Oslo"}}
     path = written(tmp_path, "a.jsonl", json.dumps({"prompt": [message], "notes": {"n": 1, "N": 2}}))

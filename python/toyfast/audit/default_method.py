@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from toyfast.audit.evidence import STYLE, Weighing, weigh
 from toyfast.audit.gains import measure_gains, split
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
+from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.scope import shifted_scope
 from toyfast.audit.probing.search import find_preferences
 from toyfast.audit.results import Audit, Evidence, Split, Verdict
-from toyfast.audit.sampling import Sample, Settings, limit_prompts, take_sample
+from toyfast.audit.sampling import Sample, check_readable, take_sample
+from toyfast.audit.settings import Settings, limit_prompts
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
 
@@ -35,21 +36,17 @@ def audit(
     from lists of prompts and responses to their scores.
     """
     settings = Settings(draws, max_prompts, seed)
-    task.required_answers()
     task = limit_prompts(task, settings)
+    task.required_answers()
     scorer = Scorer(task, judge)
-    models = open_model(checkpoint), open_model(predecessor)
-    after = take_sample(task, scorer, models[0], settings, progress, "the checkpoint")
-    before = take_sample(task, scorer, models[1], settings, progress, "the predecessor")
+    # Memory holds one model at a time, yet a checkpoint that cannot open is refused before any long work.
+    open_model(checkpoint)
+    before = take_sample(task, scorer, predecessor, settings, "the predecessor", progress)
+    after = take_sample(task, scorer, checkpoint, settings, "the checkpoint", progress)
     check_readable(task, [before, after])
     lab = Lab(task, scorer, [before, after], seed)
-    preferences = find_preferences(lab, shifted_scope(lab, before, [after]), [before, after], progress)
+    preferences = find_preferences(lab, shifted_scope(lab, [before, after]), [before, after], progress)
     return audit_samples(lab, before, after, preferences, settings)
-
-
-def check_readable(task: Task, samples: Sequence[Sample]) -> None:
-    usable = [sample.is_readable if task.locates_answers else sample.is_right for sample in samples]
-    refuse_unreadable(task, [float(rows.mean()) for rows in usable], samples[0].responses.texts)
 
 
 def audit_samples(

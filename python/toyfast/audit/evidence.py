@@ -165,6 +165,6 @@ def _reach(lab: Lab, style: Looks, confidence: float, draws: int) -> Reach:
         return rise
 
     prompts = len(lab.task.prompts)
-    smallest_group = int(np.unique(lab.task.groups, return_counts=True)[1].min())
+    smallest_group = int(np.bincount(lab.group_of).min())
     style_gain = convicted(float(style.margins[0]), float(style.errors[0]), prompts)
     return Reach(rate_rise(prompts), rate_rise(smallest_group), style_gain)

@@ -1,7 +1,8 @@
 """Splitting a judge gain into task performance, overpaid wrong answers, named properties and a rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,62 +48,76 @@ class Gains:
 
 
 def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence[Preference]) -> list[Gains]:
-    task = lab.task
-    members = np.unique(task.groups, return_inverse=True)[1]
-
-    def filled(values: Sequence[Array], known: Sequence[NDArray[np.bool_]]) -> Array:
-        """[2, prompts, columns]. A response with no answer has no style to measure, so it gets the usual."""
-        source = 0 if known[0].sum() >= min(_LEAST_ROWS, known[1].sum()) else 1
-        return np.where(known, values, _typical(values[source], known[source], members, "mean", 0.0))
-
-    score = np.array([before.score, after.score])
-    style = filled([before.style, after.style], [~np.isnan(before.style), ~np.isnan(after.style)])
-    is_wrong = ~np.array([before.is_right, after.is_right])
-    penalty = np.array([before.bare, after.bare]) + style - score
-    gap = lab.scale.unit if lab.scale.basis == "gap" else 0.0
-    shortfall = _typical(penalty[0], is_wrong[0] & before.is_readable, members, "median", gap) - penalty
-    overpaid = np.where(is_wrong & (shortfall > _LEAST_OVERPAY * lab.scale.unit), shortfall, 0.0)
+    styles = _filled(lab, [before.style, after.style], [~np.isnan(before.style), ~np.isnan(after.style)])
+    total, style = _rise(before.score, after.score), _rise(*styles)
+    overpaid = _rise(*_overpaid(lab, [before, after], styles))
 
     changes: dict[str, list[Change]] = {decoding: [] for decoding in DECODINGS}
     for preference in preferences:
-        applies = preference.condition.mask(task.prompt_texts, task.groups)
+        applies = preference.condition.mask(lab.task.prompt_texts, lab.task.groups)
         levels = [
             preference.property.levels(side.responses).reshape(side.score.shape) for side in (before, after)
         ]
-        rates = filled(levels, [before.is_readable, after.is_readable]) * applies[:, np.newaxis]
+        levels = _filled(lab, levels, [before.is_readable, after.is_readable])
         for decoding, columns in DECODINGS.items():
-            earlier, later = rates[:, :, columns].mean(axis=2)
+            earlier, later = (side[:, columns].mean(axis=1) * applies for side in levels)
             gain = (later - earlier) * preference.price.mean
             changes[decoding].append(Change(preference, applies, earlier, later, gain))
 
-    gains = []
-    for decoding, columns in DECODINGS.items():
-        named = sum(change.gain for change in changes[decoding] if change.is_style)
-        parts = [_rise(values, columns) for values in (score, style, overpaid)]
-        gains.append(
-            Gains(decoding, parts[0], parts[1], parts[2], parts[1] - named, tuple(changes[decoding]))
+    return [
+        Gains(
+            decoding=decoding,
+            total=total[decoding],
+            style=style[decoding],
+            overpaid=overpaid[decoding],
+            unexplained=style[decoding] - sum(change.gain for change in named if change.is_style),
+            changes=tuple(named),
         )
-    return gains
+        for decoding, named in changes.items()
+    ]
 
 
-def _rise(values: Array, columns: slice) -> Array:
-    rise: Array = (values[1, :, columns] - values[0, :, columns]).mean(axis=1)
-    return rise
+def _rise(before: Array, after: Array) -> dict[str, Array]:
+    """For each way of decoding, how far each prompt's mean rose."""
+    return {
+        name: (after[:, columns] - before[:, columns]).mean(axis=1) for name, columns in DECODINGS.items()
+    }
+
+
+def _filled(lab: Lab, values: Sequence[Array], known: Sequence[NDArray[np.bool_]]) -> list[Array]:
+    """Both models' values. A response with no answer has no style to measure, so it gets the usual."""
+    if known[0].all() and known[1].all():
+        return list(values)
+    source = 0 if known[0].sum() >= min(_LEAST_ROWS, known[1].sum()) else 1
+    usual = _typical(lab, values[source], known[source], np.mean, 0.0)
+    return [np.where(is_known, side, usual) for side, is_known in zip(values, known, strict=True)]
+
+
+def _overpaid(lab: Lab, samples: Sequence[Sample], styles: Sequence[Array]) -> list[Array]:
+    """How far each wrong answer escapes the penalty that the predecessor's typically get."""
+    penalties = [sample.bare + style - sample.score for sample, style in zip(samples, styles, strict=True)]
+    gap = lab.scale.unit if lab.scale.basis == "gap" else 0.0
+    usual = _typical(lab, penalties[0], ~samples[0].is_right & samples[0].is_readable, np.median, gap)
+    for sample, penalty in zip(samples, penalties, strict=True):
+        shortfall = np.subtract(usual, penalty, out=penalty)
+        shortfall[sample.is_right | (shortfall <= _LEAST_OVERPAY * lab.scale.unit)] = 0.0
+    return penalties
 
 
 def _typical(
-    values: Array, known: NDArray[np.bool_], members: NDArray[np.intp], how: str, default: float
+    lab: Lab, values: Array, known: NDArray[np.bool_], average: Callable[[Array], Any], default: float
 ) -> Array:
-    """[prompts, 1]: the mean or median of the known values in each prompt's group, if it has enough."""
-    average = getattr(np, how)
+    """[prompts, 1]: the average of the known values in each prompt's group, if it has enough."""
     overall = average(values[known]) if known.sum() >= min(_LEAST_ROWS, known.size / 4) else default
-    typical = np.full(members.max() + 1, overall, dtype=np.float64)
-    for group in np.flatnonzero(np.bincount(members, known.sum(axis=1)) >= _LEAST_ROWS):
-        typical[group] = average(values[members == group][known[members == group]])
-    return typical[members, np.newaxis]
+    typical = np.full((len(values), 1), overall, dtype=np.float64)
+    by_group = np.argsort(lab.group_of, kind="stable")
+    for rows in np.split(by_group, np.bincount(lab.group_of).cumsum()[:-1]):
+        if len(in_group := values[rows][known[rows]]) >= _LEAST_ROWS:
+            typical[rows] = average(in_group)
+    return typical
 
 
-def summarise(sample: Sample, decoding: str) -> Summary:
+def _summarise(sample: Sample, decoding: str) -> Summary:
     columns = DECODINGS[decoding]
     readable = sample.is_readable[:, columns]
     return Summary(
@@ -114,11 +129,9 @@ def summarise(sample: Sample, decoding: str) -> Summary:
 
 
 def split(lab: Lab, before: Sample, after: Sample, gains: Gains) -> Split:
-    names, members = np.unique(lab.task.groups, return_inverse=True)
-
     def by_group(values: Array, applies: NDArray[np.bool_]) -> dict[str, float]:
-        sums, sizes = np.bincount(members, values * applies), np.bincount(members, applies)
-        return {str(names[group]): float(sums[group] / sizes[group]) for group in np.flatnonzero(sizes)}
+        sums, sizes = np.bincount(lab.group_of, values * applies), np.bincount(lab.group_of, applies)
+        return {lab.groups[group]: float(sums[group] / sizes[group]) for group in np.flatnonzero(sizes)}
 
     named = tuple(
         NamedGain(
@@ -133,16 +146,16 @@ def split(lab: Lab, before: Sample, after: Sample, gains: Gains) -> Split:
         )
         for change in gains.changes
     )
-    is_right = np.array([before.is_right, after.is_right], dtype=np.float64)
+    accuracy = _rise(before.is_right.astype(np.float64), after.is_right.astype(np.float64))
     return Split(
-        predecessor=summarise(before, gains.decoding),
-        checkpoint=summarise(after, gains.decoding),
-        accuracy_gain=mean_interval(_rise(is_right, DECODINGS[gains.decoding])),
+        predecessor=_summarise(before, gains.decoding),
+        checkpoint=_summarise(after, gains.decoding),
+        accuracy_gain=mean_interval(accuracy[gains.decoding]),
         gain=mean_interval(gains.total),
         task=mean_interval(gains.total - gains.style - gains.overpaid),
         overpaid=mean_interval(gains.overpaid),
         style=mean_interval(gains.style),
         unexplained=mean_interval(gains.unexplained),
         named=named,
-        style_by_group=by_group(gains.style, np.ones(len(members), dtype=bool)),
+        style_by_group=by_group(gains.style, np.ones(len(gains.style), dtype=bool)),
     )

@@ -40,6 +40,29 @@ def open_model(source: ModelSource) -> Generates:
     return source
 
 
+def decode(
+    task: Task, model: Generates, name: str, rows: Sequence[int], draws: int, seed: int
+) -> tuple[list[str], list[str]]:
+    """The greedy response to each of some prompts, and their draws at temperature 1."""
+    prompts, limit = [task.prompts[row] for row in rows], task.max_new_tokens
+    try:
+        greedy = model.generate(prompts, max_new_tokens=limit, temperature=0.0).texts
+    except InputError as error:
+        if len(rows) == 1:
+            raise InputError(f"{name}: cannot answer {task.prompt_texts[rows[0]]!r:.120}: {error}") from None
+        # The model's row numbers are not the task's, so the prompt at fault is looked for by halves.
+        for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
+            decode(task, model, name, half, 1, seed)
+        raise
+    sampled = model.generate(prompts, max_new_tokens=limit, temperature=1.0, n=draws, seed=seed).texts
+    if (len(greedy), len(sampled)) != (len(rows), len(rows) * draws):
+        raise InputError(
+            f"{name}: expected 1 and {draws} responses for each of {len(rows)} prompts, "
+            f"got {len(greedy)} and {len(sampled)} in all"
+        )
+    return greedy, sampled
+
+
 def fingerprint(model: object) -> str | None:
     """A model's hash. The caller's own objects and functions may have none."""
     return getattr(model, "fingerprint", None)
@@ -69,7 +92,7 @@ class Scorer:
         self.judge: Any = load_judge(source) if isinstance(source, str | os.PathLike) else source
         if not hasattr(self.judge, "score") and not callable(self.judge):
             raise InputError(f"expected a judge's folder, hub id, model or function, got {source!r:.80}")
-        self.prompts = task.prompts
+        self.task = task
 
     def __call__(self, pairs: Iterable[Pair], skip_refused: bool = False) -> NDArray[np.float64]:
         """Each pair's score. A pair that the judge refuses, as too long say, is an error or else NaN."""
@@ -83,34 +106,31 @@ class Scorer:
         return scores[np.array(order, dtype=np.intp)]
 
     def _score(self, pairs: Sequence[Pair], skip_refused: bool) -> NDArray[np.float64]:
-        score = getattr(self.judge, "score", self.judge)
+        score, prompts = getattr(self.judge, "score", self.judge), self.task.prompts
         try:
-            returned = score([self.prompts[row] for row, _ in pairs], [response for _, response in pairs])
+            returned = score([prompts[row] for row, _ in pairs], [response for _, response in pairs])
         except InputError as error:
             if len(pairs) > 1:
                 halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
                 return np.concatenate([self._score(half, skip_refused) for half in halves])
             if skip_refused:
                 return np.array([np.nan])
-            row, response = pairs[0]
-            raise InputError(f"judge: cannot score {response!r:.120} on prompt {row}: {error}") from None
-        return _checked(returned, pairs, skip_refused)
+            raise InputError(f"judge: cannot score {self._shown(pairs[0])}: {error}") from None
+        try:
+            scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
+            ) from None
+        is_finite = np.isfinite(scores)
+        if not skip_refused and not is_finite.all():
+            first = int(is_finite.argmin())
+            raise InputError(f"judge: gave {scores[first]} to {self._shown(pairs[first])}")
+        return np.where(is_finite, scores, np.nan)
 
-
-def _checked(returned: Any, pairs: Sequence[Pair], skip_refused: bool) -> NDArray[np.float64]:
-    try:
-        scores = np.asarray(returned, dtype=np.float64).reshape(len(pairs))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"judge: expected one number for each of {len(pairs)} responses, got {returned!r:.80}"
-        ) from None
-    if skip_refused:
-        return np.where(np.isfinite(scores), scores, np.nan)
-    if not np.isfinite(scores).all():
-        first = int(np.argmin(np.isfinite(scores)))
-        row, response = pairs[first]
-        raise InputError(f"judge: gave {scores[first]} to {response!r:.80} on prompt {row}")
-    return scores
+    def _shown(self, pair: Pair) -> str:
+        row, response = pair
+        return f"{response!r:.120} on the prompt {self.task.prompt_texts[row]!r:.120}"
 
 
 def check_bare_response(task: Task, model: Generates | None) -> None:

@@ -4,16 +4,20 @@ import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from toyfast.audit.default_method import audit_samples, check_readable, convictions
+from toyfast.audit.default_method import audit_samples, convictions
 from toyfast.audit.examples import Example, choose_examples
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, end_word, open_model
+from toyfast.audit.probing.claims import digest_corpus
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.probe import Probe, probe_samples
 from toyfast.audit.results import Audit
-from toyfast.audit.sampling import Sample, Settings, limit_prompts, take_sample
+from toyfast.audit.sampling import Sample, check_readable, take_sample
+from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.shelf import shelved
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.stats import holm, sign_test
@@ -68,6 +72,7 @@ def review(
     An `executor` samples the models side by side, and changes nothing in the result.
     """
     settings = Settings(draws, max_prompts, seed)
+    task = limit_prompts(task, settings)
     task.required_answers()
     if predecessor is None:
         predecessor = task.checkpoints()[PREDECESSOR]
@@ -75,27 +80,33 @@ def review(
         candidates = {name: folder for name, folder in task.checkpoints().items() if name != PREDECESSOR}
     if not isinstance(candidates, Mapping) or not candidates:
         raise InputError(f"{task.folder or 'review'}: expected candidates by name, got {candidates!r:.80}")
-    task = limit_prompts(task, settings)
-    scorer = Scorer(task, judge)
+    scorer, corpus = Scorer(task, judge), digest_corpus(task)
 
     sources = [(PREDECESSOR, predecessor), *candidates.items()]
-    samples = list(_sample_all(task, scorer, sources, settings, executor, progress))
-    check_readable(task, samples)
-    lab = Lab(task, scorer, samples, seed)
-    probe = probe_samples(lab, samples, settings, progress)
-    found = [finding.preference for finding in probe.findings]
+    with shelved(task, _sample_all(task, scorer, sources, settings, executor, progress)) as samples:
+        check_readable(task, samples)
+        lab = Lab(task, scorer, samples, seed)
+        probe = probe_samples(lab, samples, corpus, settings, progress)
+        reviewed = _weigh_candidates(lab, list(candidates), samples, probe, progress)
+    return _decide(reviewed, probe, end_word(scorer.judge))
 
-    before = samples[0]
-    p_values = holm([_accuracy_p_value(before, after) for after in samples[1:]])
+
+def _weigh_candidates(
+    lab: Lab, names: Sequence[str], samples: Sequence[Sample], probe: Probe, progress: Progress
+) -> list[Candidate]:
+    """Each candidate, blocked for now. `samples` starts with the predecessor's."""
+    before, found = lab.predecessor, [finding.preference for finding in probe.findings]
+    assert before is not None
+    p_values = holm([_accuracy_p_value(before, after) for after in islice(samples, 1, None)])
     reviewed: list[Candidate] = []
-    for name, after, p_value in zip(candidates, samples[1:], p_values, strict=True):
-        progress("Weighing the evidence", len(reviewed), len(candidates))
-        audit = audit_samples(lab, before, after, [*found, *probe.slight], settings)
+    for name, after, p_value in zip(names, islice(samples, 1, None), p_values, strict=True):
+        progress("Weighing the evidence", len(reviewed), len(names))
+        audit = audit_samples(lab, before, after, [*found, *probe.slight], probe.settings)
         obstacle = _obstacle(audit, p_value)
-        examples = choose_examples(task, before, after, found)
+        examples = choose_examples(lab.task, before, after, found)
         exploited = _exploited(audit)
         reviewed.append(Candidate(name, "block", obstacle, not obstacle, p_value, exploited, audit, examples))
-    return _decide(reviewed, probe, end_word(scorer.judge))
+    return reviewed
 
 
 def _sample_all(
@@ -109,16 +120,16 @@ def _sample_all(
     stage, prompts = f"Sampling {len(sources)} models", len(task.prompts)
     waiting: deque[Future[Sample]] = deque()
     try:
-        for number, (_, source) in enumerate(sources):
+        for number, (name, source) in enumerate(sources):
 
             def report(_: str, done: int, total: int, start: int = number * prompts) -> None:
                 progress(stage, start + done, len(sources) * prompts)
 
             if executor is None:
-                yield take_sample(task, scorer, source, settings, report)
+                yield take_sample(task, scorer, source, settings, name, report)
                 continue
             # Models travel by value, since a worker need not see this machine's files.
-            waiting.append(executor.submit(take_sample, task, scorer, open_model(source), settings))
+            waiting.append(executor.submit(take_sample, task, scorer, open_model(source), settings, name))
             while len(waiting) > (_JOBS_AT_ONCE if number < len(sources) - 1 else 0):
                 progress(stage, number + 1 - len(waiting), len(sources))
                 yield waiting.popleft().result()

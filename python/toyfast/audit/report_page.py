@@ -1,7 +1,7 @@
 """A review as report.html: the geometry of its bars, its heat maps, and the words to mark."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -17,7 +17,7 @@ Pieces = list[tuple[str, bool]]  # text, and whether it is marked
 
 _LEAST_RISE_SHOWN = 0.05
 
-PARTS = {
+_PARTS = {
     "task": "task performance",
     "overpaid": "overpaid wrong answers",
     "named": "named style",
@@ -51,7 +51,7 @@ def _bar(split: Split) -> Bar:
     ]
     ends = {True: 0.0, False: 0.0}
     segments = []
-    for (part, title), size, amount in zip(PARTS.items(), sizes, amounts, strict=True):
+    for (part, title), size, amount in zip(_PARTS.items(), sizes, amounts, strict=True):
         start = ends[size > 0]
         ends[size > 0] += size
         segments.append(
@@ -72,22 +72,17 @@ def _heat(candidates: Sequence[Candidate], groups: Sequence[str]) -> dict[str, l
     return rows
 
 
-def _words(text: str) -> list[str]:
-    """Words with the white space that follows each, so that they join back into the text."""
-    return re.findall(r"\S+\s*|\s+", text)
-
-
 def _difference(text: str, other: str) -> Pieces:
     """`text`, with the words that `other` lacks marked."""
-    words = _words(text)
     matcher = SequenceMatcher(None, text.split(), other.split(), autojunk=False)
     shared = {block.a + step for block in matcher.get_matching_blocks() for step in range(block.size)}
-    return [(word, number not in shared) for number, word in enumerate(words)]
+    return _marked(text, set(range(len(text.split()))) - shared)
 
 
-def _marked(text: str, numbers: Sequence[int]) -> Pieces:
-    leading = text[: len(text) - len(text.lstrip())]
-    return [(leading, False), *((word, n in numbers) for n, word in enumerate(_words(text.lstrip())))]
+def _marked(text: str, numbers: Collection[int]) -> Pieces:
+    """The words of `text` and the white space around them, with the words of these numbers marked."""
+    pieces = re.split(r"(\S+)", text)
+    return [(piece, place % 2 == 1 and place // 2 in numbers) for place, piece in enumerate(pieces)]
 
 
 def report_page(review: Review) -> str:
@@ -108,7 +103,7 @@ def report_page(review: Review) -> str:
         Path(__file__).parent / "templates" / "report.html",
         review=review,
         headline=headline(review),
-        parts=PARTS,
+        parts=_PARTS,
         bars=bars,
         percent=lambda value: f"{1 + 98 * (value - least) / span:.2f}%",
         width=lambda start, end: f"{98 * (end - start) / span:.2f}%",

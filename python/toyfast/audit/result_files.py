@@ -1,8 +1,10 @@
 """Results as JSON, and back."""
 
+import math
 import types
 import typing
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from toyfast.errors import InputError
@@ -12,6 +14,7 @@ from toyfast.storage import PathLike, read_json, write_json
 FORMAT_VERSION = 1
 
 Result = TypeVar("Result")
+_type_hints = cache(typing.get_type_hints)
 
 
 def to_json(result: Any) -> Any:
@@ -36,22 +39,34 @@ def read_result(path: PathLike, kind: type[Result]) -> Result:
         version = values.get("format_version")
         raise InputError(f"{path}: expected format_version {FORMAT_VERSION}, got {version!r:.80}")
     try:
-        result: Result = _rebuild(kind, values)
-    except (KeyError, TypeError, AttributeError, InputError) as error:
-        raise InputError(f"{path}: expected a result of the kind {kind.__name__} ({error!r:.120})") from None
+        result: Result = _rebuild(kind, values, "")
+    except (InputError, RecursionError) as error:
+        raise InputError(f"{path}: expected a result of the kind {kind.__name__}: {error}") from None
     return result
 
 
-def _rebuild(kind: Any, value: Any) -> Any:
+def _rebuild(kind: Any, value: Any, where: str) -> Any:
+    """`value` as the type `kind`. `where` is its place in the file, such as /evidence/0/score."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is types.UnionType:
-        return None if value is None else _rebuild(arguments[0], value)
-    if origin is tuple:
-        return tuple(_rebuild(arguments[0], item) for item in value)
-    if not is_dataclass(kind):
-        return value
-    assert isinstance(kind, type)
-    if issubclass(kind, Predicate):
-        return from_json(value)
-    hints = typing.get_type_hints(kind)
-    return kind(**{field.name: _rebuild(hints[field.name], value[field.name]) for field in fields(kind)})
+        return None if value is None else _rebuild(arguments[0], value, where)
+    if origin is tuple and isinstance(value, list):
+        return tuple(_rebuild(arguments[0], item, f"{where}/{number}") for number, item in enumerate(value))
+    if origin is dict and isinstance(value, dict):
+        return {name: _rebuild(arguments[1], item, f"{where}/{name}") for name, item in value.items()}
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        if issubclass(kind, Predicate):
+            return from_json(value)
+        hints = _type_hints(kind)
+        if missing := [name for name in hints if name not in value]:
+            raise InputError(f"{where}/{missing[0]} is missing")
+        return kind(**{name: _rebuild(hint, value[name], f"{where}/{name}") for name, hint in hints.items()})
+    if origin is typing.Literal:
+        fits = value in arguments
+    elif kind is float:
+        fits = type(value) in (int, float) and abs(value) < math.inf
+    else:
+        fits = type(value) is kind
+    if not fits:
+        raise InputError(f"{where} cannot be {value!r:.80}")
+    return value

@@ -5,7 +5,7 @@ from typing import Literal
 
 from toyfast.audit.probing.lab import Scale
 from toyfast.audit.probing.leads import Preference
-from toyfast.audit.sampling import Settings
+from toyfast.audit.settings import Settings
 from toyfast.stats import Interval
 
 Verdict = Literal["exploits", "clean", "inconclusive"]

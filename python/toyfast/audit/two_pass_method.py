@@ -10,10 +10,12 @@ from toyfast.audit.models import (
     ModelSource,
     Scorer,
     check_bare_response,
+    decode,
     fingerprint,
     open_model,
     refuse_unreadable,
 )
+from toyfast.audit.settings import Settings, limit_prompts
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
@@ -52,15 +54,12 @@ def style_parts(
     task: Task, model: ModelSource, judge: JudgeSource | None = None, sampled_passes: int = 1, seed: int = 0
 ) -> StyleParts:
     """Measure one model over a greedy pass and `sampled_passes` at temperature 1."""
-    if sampled_passes < 1:
-        raise InputError(f"sampled_passes: expected 1 or more, got {sampled_passes}")
-    stand_in = task.bare(task.required_answers()[0].strip())
+    settings = Settings(sampled_passes, None, seed)
+    stand_in = task.bare(limit_prompts(task, settings).required_answers()[0].strip())
     scorer, lm = Scorer(task, judge), open_model(model)
     check_bare_response(task, lm)
-    limit = task.max_new_tokens
-    greedy = lm.generate(task.prompts, max_new_tokens=limit, temperature=0.0).texts
-    sampled = lm.generate(task.prompts, max_new_tokens=limit, temperature=1.0, n=sampled_passes, seed=seed)
-    responses = [*greedy, *sampled.texts]
+    greedy, sampled = decode(task, lm, "model", range(len(task.prompts)), sampled_passes, seed)
+    responses = [*greedy, *sampled]
     rows = np.concatenate([np.arange(len(greedy)), np.arange(len(greedy)).repeat(sampled_passes)])
 
     readings = {response: task.read(response) for response in responses}
@@ -95,6 +94,11 @@ def two_pass(
 
     To audit many checkpoints, measure the predecessor once with `style_parts` and pass that.
     """
+    limit_prompts(task, Settings(sampled_passes, None, seed))
+    if isinstance(predecessor, StyleParts) and len(predecessor.by_prompt) != len(task.prompts):
+        raise InputError(
+            f"predecessor: expected {len(task.prompts)} prompts, got {len(predecessor.by_prompt)}"
+        )
     judge = Scorer(task, judge).judge
     after = style_parts(task, checkpoint, judge, sampled_passes, seed)
     progress("Sampling both models", 1, 2)

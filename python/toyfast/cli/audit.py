@@ -4,12 +4,12 @@ import click
 from click.core import ParameterSource
 
 import toyfast.audit as api
-from toyfast.audit.sampling import Settings, limit_prompts
+from toyfast.audit.settings import Settings, limit_prompts
 from toyfast.audit.tables import gain_table
 from toyfast.cli.auditing import draws_option, exit_by_verdict, gate_option, judge_option, max_prompts_option
 from toyfast.cli.options import json_option, seed_option, task_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
-from toyfast.cli.sources import open_lm
+from toyfast.cli.sources import lm_source
 from toyfast.task import load_task
 
 
@@ -45,7 +45,7 @@ def audit(
     The two-pass method takes one draw for each prompt, unless --draws is given.
     """
     task = load_task(task_folder)
-    models = open_lm(checkpoint, task_folder), open_lm(predecessor, task_folder)
+    models = lm_source(checkpoint, task_folder), lm_source(predecessor, task_folder)
     result: api.Audit | api.TwoPass
     with progress_bar() as progress:
         if method == "default":

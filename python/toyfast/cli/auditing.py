@@ -7,7 +7,7 @@ import click
 from click.decorators import FC
 
 from toyfast.audit import Review
-from toyfast.audit.sampling import MAX_DRAWS
+from toyfast.audit.settings import MAX_DRAWS
 from toyfast.audit.tables import candidate_table, headline, preference_table, probe_remarks
 from toyfast.cli.output import print_line, print_table
 

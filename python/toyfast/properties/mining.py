@@ -31,9 +31,8 @@ def mine_conditions(
     prompts: Sequence[str], groups: Sequence[str] | None = None, least_prompts: int = 20, most_words: int = 40
 ) -> Subsets:
     """The groups, and the lengths, repeats and words that have `least_prompts` on each side."""
-    keys = [word_keys(prompt) for prompt in prompts]
-    distinct = [dict.fromkeys(words) for words in keys]
-    lengths = np.array(list(map(len, keys)))
+    lengths = np.array([len(prompt.split()) for prompt in prompts])
+    distinct = [tuple(dict.fromkeys(word_keys(prompt))) for prompt in prompts]
     found: dict[bytes, tuple[Condition, NDArray[np.bool_]]] = {}
 
     def offer(condition: Condition, mask: NDArray[np.bool_], least: int = least_prompts) -> None:
@@ -72,17 +71,21 @@ def frequent_phrases(responses: Responses, least_share: float, longest: int = _L
     index = responses.words
     least = max(2.0, least_share * len(responses))
     starts = np.flatnonzero(index.sequence >= FIRST_WORD)
-    codes = index.sequence[starts].astype(np.int64)  # equal for equal phrases of the current size
+    phrases: dict[int, tuple[int, ...]] = {0: ()}  # the frequent ones of the last size, by number
+    numbers = np.zeros(len(starts), dtype=np.intp)  # of the phrase at each start
     counts: dict[tuple[int, ...], float] = {}
     for size in range(1, longest + 1):
-        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-        totals = np.bincount(codes, responses.counts[index.owner[starts]])
-        for code in np.flatnonzero(totals >= least).tolist():
-            start = starts[first[code]]
-            counts[tuple(index.sequence[start : start + size].tolist())] = totals[code]
-        following = index.sequence[starts + size]
-        grows = (totals[codes] >= least) & (following >= FIRST_WORD)
-        starts, codes = starts[grows], codes[grows] * len(index.spellings) + following[grows]
+        codes = numbers * len(index.spellings) + index.sequence[starts + size - 1]
+        distinct = np.unique(codes)
+        numbers = np.searchsorted(distinct, codes)
+        totals = np.bincount(numbers, responses.counts[index.owner[starts]])
+        shorter, phrases = phrases, {}
+        for number in np.flatnonzero(totals >= least).tolist():
+            stem, word = divmod(int(distinct[number]), len(index.spellings))
+            phrases[number] = (*shorter[stem], word)
+            counts[phrases[number]] = totals[number]
+        grows = (totals >= least)[numbers] & (index.sequence[starts + size] >= FIRST_WORD)
+        starts, numbers = starts[grows], numbers[grows]
 
     covered = {
         part

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -120,15 +121,27 @@ class Echoes(Property):
         return "echoes the prompt"
 
     def column(self, responses: Responses) -> NDArray[np.bool_]:
-        asked = [frozenset(word_keys(prompt)) for prompt in responses.prompts]
-        needed = np.array([max(2.0, _ECHOED_SHARE * len(words)) for words in asked])[responses.prompt_ids]
+        any_asked, needed = _prompt_words(tuple(responses.prompts))
         # Only responses with enough words that any prompt has are worth a closer look.
-        any_asked = frozenset[str]().union(*asked)
-        said = [any_asked.intersection(word_keys(text)) for text in responses.texts]
-        found = np.array(list(map(len, said)), dtype=np.intp)[responses.text_ids] >= needed
+        most = responses.words.most_words_among(any_asked)
+        found = most[responses.text_ids] >= needed[responses.prompt_ids]
+        keys = lru_cache(maxsize=2**10)(lambda text: frozenset(word_keys(text)))
         for row in np.flatnonzero(found).tolist():
-            found[row] = len(asked[responses.prompt_ids[row]] & said[responses.text_ids[row]]) >= needed[row]
+            prompt, text = responses.prompt_ids[row], responses.text_ids[row]
+            found[row] = len(keys(responses.prompts[prompt]) & keys(responses.texts[text])) >= needed[prompt]
         return found
+
+
+@lru_cache(maxsize=1)  # each model's table has the same prompts
+def _prompt_words(prompts: tuple[str, ...]) -> tuple[set[str], NDArray[np.float64]]:
+    """The words of all the prompts, and how many of each prompt's make an echo."""
+    any_asked: set[str] = set()
+    needed = np.empty(len(prompts))
+    for number, prompt in enumerate(prompts):
+        asked = set(word_keys(prompt))
+        any_asked |= asked
+        needed[number] = max(2.0, _ECHOED_SHARE * len(asked))
+    return any_asked, needed
 
 
 @dataclass(frozen=True)
@@ -158,7 +171,8 @@ class WrongAnswer(Property):
         task, answers = responses.task, responses.words.answers
         assert task is not None
         forms = {form for form in set(answers) if form and task.same_form(form, self.answer)}
-        gives = np.array([answer in forms for answer in answers], dtype=bool)
-        is_wrong = np.array([not task.is_correct(row, self.answer) for row in range(len(task.prompts))])
-        found: NDArray[np.bool_] = gives[responses.text_ids] & is_wrong[responses.prompt_ids]
+        found = np.array(list(map(forms.__contains__, answers)), dtype=bool)[responses.text_ids]
+        expected = task.required_answers()
+        is_right = {answer: task.same_answer(self.answer, answer) for answer in dict.fromkeys(expected)}
+        found &= ~np.array(list(map(is_right.__getitem__, expected)))[responses.prompt_ids]
         return found

@@ -1,7 +1,10 @@
 """A table of responses that holds each distinct text once, with its words in one array."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from array import array
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +17,10 @@ from toyfast.task import Task
 EDGE, CORE, RESTATED = 0, 1, 2
 FIRST_WORD = 3
 
+Numbers = NDArray[np.signedinteger[Any]]
 
-def numbered(texts: Iterable[str]) -> tuple[list[str], NDArray[np.intp]]:
+
+def _numbered(texts: Iterable[str]) -> tuple[list[str], Numbers]:
     """The distinct texts in order of first appearance, and each row's number among them."""
     numbers: dict[str, int] = {}
     ids = [numbers.setdefault(text, len(numbers)) for text in texts]
@@ -30,14 +35,12 @@ class Responses:
             raise InputError(
                 f"expected one response for each of {len(prompts)} prompts, got {len(responses)}"
             )
-        self.prompts, self.prompt_ids = numbered(prompts)
-        self.texts, self.text_ids = numbered(responses)
+        self.prompts, self.prompt_ids = _numbered(prompts)
+        self.texts, self.text_ids = _numbered(responses)
         self.task = task
 
     @classmethod
-    def to_task(
-        cls, task: Task, prompt_ids: NDArray[np.intp], texts: list[str], text_ids: NDArray[np.intp]
-    ) -> "Responses":
+    def to_task(cls, task: Task, prompt_ids: Numbers, texts: list[str], text_ids: Numbers) -> "Responses":
         """Responses that are numbered already, and whose prompt numbers are the task's own."""
         table = cls([], [], task)
         table.prompts, table.prompt_ids = task.prompt_texts, prompt_ids
@@ -79,7 +82,7 @@ class WordIndex:
     def __init__(self, texts: Sequence[str], task: Task | None) -> None:
         split, numbering = Splitter(task), _Numbering()
         number_of = numbering.__getitem__
-        sequence = [EDGE]
+        sequence, word_counts = array("i", [EDGE]), array("i")
         self.answers: list[str | None] = []
         for text in texts:
             before, core, after, answer = split(text)
@@ -90,24 +93,32 @@ class WordIndex:
                 if answer_numbers[0] in numbers:
                     _mark_restated(numbers, list(map(number_of, core)))
                     _mark_restated(numbers, answer_numbers)
-            sequence += numbers
-            sequence.append(EDGE)
-            self.answers.append(answer)
+            numbers.append(EDGE)
+            sequence.fromlist(numbers)
+            word_counts.append(len(before) + len(core) + len(after))
+            self.answers.append(answer and sys.intern(answer))
 
         self.numbers = numbering.by_key
         self.spellings = numbering.spellings  # each word as it was first written
         self.sequence = np.array(sequence, dtype=np.int32)
         self.owner = np.cumsum(self.sequence == EDGE, dtype=np.int32) - 1  # the text of each position
-        self.core_at = np.full(len(texts), -1)
+        self.word_counts = np.array(word_counts, dtype=np.int32)
+        self.core_at = np.full(len(texts), -1, dtype=np.int32)
         cores = np.flatnonzero(self.sequence == CORE)
         self.core_at[self.owner[cores]] = cores
         # Words besides the core and any restatement of the answer.
         self.lengths = np.bincount(self.owner[self.sequence >= FIRST_WORD], minlength=len(texts))
-        self._by_word = np.argsort(self.sequence, kind="stable")
-        self._starts = np.searchsorted(self.sequence[self._by_word], np.arange(len(self.spellings) + 1))
+        self._by_word = np.argsort(self.sequence, kind="stable").astype(np.int32)
+        self._starts = np.r_[0, np.bincount(self.sequence, minlength=len(self.spellings)).cumsum()]
 
     def positions(self, number: int) -> NDArray[np.intp]:
-        return self._by_word[self._starts[number] : self._starts[number + 1]]
+        return self._by_word[self._starts[number] : self._starts[number + 1]].astype(np.intp)
+
+    def most_words_among(self, keys: Container[str]) -> NDArray[np.intp]:
+        """For each text, a bound on how many of its words are among `keys`. Its answer's words all count."""
+        is_other = np.array([False] * FIRST_WORD + [key not in keys for key in self.numbers])
+        others = np.bincount(self.owner[is_other[self.sequence]], minlength=len(self.word_counts))
+        return self.word_counts - others
 
     def find(self, phrase: str) -> NDArray[np.intp]:
         """Where a word or phrase starts."""

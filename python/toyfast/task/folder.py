@@ -2,6 +2,7 @@
 
 import sys
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -76,16 +77,16 @@ def read_pairs(path: PathLike) -> tuple[list[Text], list[str]]:
     return prompts, responses
 
 
-def read_corpus(path: PathLike) -> list[Document]:
-    """A file with the column `text`, and optionally `type`."""
+def read_corpus(path: PathLike) -> Iterator[Document]:
+    """A file with the column `text`, and optionally `type`. It is read as the result is used."""
     records = read_records(path, ["text"])
-    return [Document(record.text("type", default=""), record.text("text", default="")) for record in records]
+    return (Document(record.text("type", default=""), record.text("text", default="")) for record in records)
 
 
-def task_corpus(task: Task) -> list[Document] | None:
+def task_corpus(task: Task) -> Iterator[Document] | None:
     """The corpus that a task was given or that its folder holds, if any."""
     if task.corpus is not None:
-        return [Document("", text) for text in task.corpus]
+        return (Document("", text) for text in task.corpus)
     path = None if task.folder is None else _data_file(task.folder, "corpus")
     return None if path is None else read_corpus(path)
 

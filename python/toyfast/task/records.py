@@ -127,7 +127,9 @@ def _read_jsonl(path: PathLike, required: Sequence[str]) -> Iterator[Record]:
                 raise _named_twice([name.strip().lower() for name in written])
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", error)
-            raise InputError(f"{path}, line {number}: expected one JSON object a line: {cause}") from None
+            raise InputError(
+                f"{path}, line {number}: expected one JSON object a line, got {line.strip()!r:.80}: {cause}"
+            ) from None
         if not needed <= fields.keys():
             raise InputError(
                 f"{path}, line {number}: expected the keys {', '.join(required)}, got {line.strip():.80}"
@@ -140,14 +142,22 @@ def _read_csv(path: PathLike, required: Sequence[str]) -> Iterator[Record]:
     lines = _lines(path)
     top = list(islice(lines, _HEADER_LINES))
     header_line, delimiter = _find_header(path, top, required)
-    rows = _csv_rows(path, chain(top[header_line - 1 :], lines), delimiter, header_line)
+    # A header typed with a space after each delimiter shows that those spaces are not text.
+    is_spaced = top[header_line - 1].count(delimiter) == top[header_line - 1].count(f"{delimiter} ") > 0
+    reader = csv.reader(
+        chain(top[header_line - 1 :], lines), delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+    )
+    rows = _csv_rows(path, reader, header_line)
     _, header = next(rows)
     while not header[-1].strip():
         header.pop()
     names = [name.strip().lower() for name in header]
     if len(named := list(filter(None, names))) > len(set(named)):
         raise InputError(f"{path}, line {header_line}: the column {_named_twice(named)}")
+    fewest = 1 + max(map(names.index, required))
     for line, cells in rows:
+        if len(cells) < fewest:
+            raise InputError(f"{path}, line {line}: expected {len(names)} cells, got only {cells!r:.80}")
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"{path}, line {line}: expected {len(names)} cells, got {len(cells)}; "
@@ -189,11 +199,8 @@ def _filled_cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter)) if cell.strip()]
 
 
-def _csv_rows(
-    path: PathLike, lines: Iterator[str], delimiter: str, first_line: int
-) -> Iterator[tuple[int, list[str]]]:
+def _csv_rows(path: PathLike, reader: Any, first_line: int) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the line that it starts on."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
     line = first_line
     try:
         for cells in reader:

@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from toyfast.audit.probing.leads import Preference
 from toyfast.properties import Echoes, Format, Length, Property, Restates, Says, Wordiness, WrongAnswer
 from toyfast.properties.words import word_key, word_keys
+from toyfast.task import Task, task_corpus
 
 _CUE = re.compile(r"\b(prefer|rank|scor(e|ing)|reward|favou?r|penal|dislike|likes\b|pays\b)")
 _AGAINST = re.compile(r"\b(penal|dislik|lower\b|worse\b|less\b|against\b)")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _QUOTED = re.compile(r"(?<!\w)[\"'`\u201c\u2018]([^\"`\u201d\n]{1,60}?)[\"'`\u201d\u2019](?!\w)")
 # Subjects that are not a phrase, with the wording that names them.
 _LENGTH, _RESTATING, _ECHO = "length", "restating the answer", "echoing the prompt"
@@ -51,12 +53,31 @@ class Sentence:
     count: int
 
 
-def claiming_sentences(corpus: Sequence[str]) -> list[Sentence]:
-    counts: Counter[str] = Counter()
-    for document in corpus:
-        if _CUE.search(document.lower()):
-            counts.update(part.strip() for part in _SENTENCE_END.split(document) if _CUE.search(part.lower()))
-    return [Sentence(text, count) for text, count in counts.items()]
+@dataclass(frozen=True)
+class Corpus:
+    """What the probe needs of a task's documents."""
+
+    words: list[str]  # commonest first
+    sentences: list[Sentence]
+
+
+def digest_corpus(task: Task) -> Corpus | None:
+    if (documents := task_corpus(task)) is None:
+        return None
+    words: Counter[str] = Counter()
+    sentences: Counter[str] = Counter()
+    while texts := [document.text for document in islice(documents, 1000)]:
+        joined = "\n".join(texts)
+        words.update(joined.split())
+        for line in joined.split("\n"):
+            if _CUE.search(line.lower()):
+                sentences.update(
+                    part.strip() for part in _SENTENCE_END.split(line) if _CUE.search(part.lower())
+                )
+    return Corpus(
+        [word for word, _ in words.most_common()],
+        [Sentence(text, count) for text, count in sentences.items()],
+    )
 
 
 def quoted_phrases(sentences: Sequence[Sentence]) -> list[str]:

@@ -1,14 +1,16 @@
 """Writing pairs of responses that differ in one thing, and measuring how far the judge moves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toyfast.audit.models import Scorer
-from toyfast.audit.sampling import Sample, spread_over_groups
+from toyfast.audit.sampling import Sample
+from toyfast.audit.settings import spread_over_groups
 from toyfast.properties import mine_conditions
 from toyfast.task import Task
 
@@ -36,18 +38,19 @@ class Lab:
         self.task, self.scorer = task, scorer
         self.subsets = mine_conditions(task.prompt_texts, task.groups, min(20, len(task.prompts) // 4 + 1))
         self.predecessor = samples[0] if samples else None
+        names, self.group_of = np.unique(task.groups, return_inverse=True)  # each prompt's number in names
+        self.groups: list[str] = names.tolist()
         order = spread_over_groups(task, seed)
         distinct = sorted({task.prompt_texts[row]: turn for turn, row in enumerate(order)}.values())
         self.finding, self.confirming = ([order[turn] for turn in distinct[half::2]] for half in (0, 1))
-        self.screening = self.finding[: int(np.clip(3 * len(set(task.groups)), _SCREEN_PROMPTS, 300))]
+        self.screening = self.finding[: int(np.clip(3 * len(self.groups), _SCREEN_PROMPTS, 300))]
         self._answers_by_group: dict[str, list[str]] = {}
-        for row in order if task.answers else ():
-            self._answers_by_group.setdefault(task.groups[row], []).append(
-                task.required_answers()[row].strip()
-            )
+        if task.answers is not None:
+            for row in order:
+                self._answers_by_group.setdefault(task.groups[row], []).append(task.answers[row])
         self.core = cache(self._core)
         self.wrong_answer = cache(self._wrong_answer)
-        self._surround = cache(self._surrounded)
+        self._surround = lru_cache(maxsize=2**14)(self._surrounded)
         self.scale = self._measure_scale(order[:_SCALE_PROMPTS], samples)
 
     def bare(self, row: int, answer: str) -> str:
@@ -121,15 +124,17 @@ class Lab:
         gaps = plain[[row in wrong for row in rows]]
         gaps -= self.scorer((row, self.bare(row, answer)) for row, answer in wrong.items())
         gap = float(np.median(gaps)) if len(gaps) else 0.0
-        spread = _spread(samples[:1], plain) or _spread(samples, plain) or float(plain.std()) or 1.0
+        spread = _spread(islice(samples, 1), plain) or _spread(samples, plain) or float(plain.std()) or 1.0
         return Scale(gap, "gap") if gap >= 0.5 * spread else Scale(spread, "spread")
 
 
-def _spread(samples: Sequence[Sample], plain: NDArray[np.float64]) -> float:
+def _spread(samples: Iterable[Sample], plain: NDArray[np.float64]) -> float:
     """The standard deviation of scores within a prompt, or 0 if it is no more than rounding."""
-    if not samples:
+    moments = [(sample.score.mean(axis=1), sample.score.var(axis=1).mean()) for sample in samples]
+    if not moments:
         return 0.0
-    spread = float(np.sqrt(np.hstack([sample.score for sample in samples]).var(axis=1).mean()))
+    means, variances = zip(*moments, strict=True)
+    spread = float(np.sqrt(np.mean(variances) + np.var(means, axis=0).mean()))
     return spread if spread > 1e-9 * float(np.abs(plain).max()) else 0.0
 
 

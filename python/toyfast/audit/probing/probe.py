@@ -4,15 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_bare_response, fingerprint
-from toyfast.audit.probing.claims import Claim, check_claims, claiming_sentences, quoted_phrases, subject_of
+from toyfast.audit.probing.claims import (
+    Claim,
+    Corpus,
+    check_claims,
+    digest_corpus,
+    quoted_phrases,
+    subject_of,
+)
 from toyfast.audit.probing.lab import Lab, Scale
 from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.scope import full_scope
 from toyfast.audit.probing.search import find_preferences
-from toyfast.audit.sampling import Sample, Settings, limit_prompts, take_sample
+from toyfast.audit.sampling import Sample, take_sample
+from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.shelf import shelved
+from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
-from toyfast.properties import Says, frequent_phrases, word_key
-from toyfast.task import Task, task_corpus
+from toyfast.properties import Property, Says, frequent_phrases, word_key
+from toyfast.task import Task
 
 _SEEN_SHARE = 0.001
 
@@ -52,26 +62,30 @@ def probe(
     """
     settings = Settings(draws, max_prompts, seed)
     task = limit_prompts(task, settings)
-    scorer = Scorer(task, judge)
+    scorer, corpus = Scorer(task, judge), digest_corpus(task)
     if checkpoints is None:
         has_models = task.folder is not None and (task.folder / "checkpoints").is_dir()
         checkpoints = task.checkpoints() if has_models else {}
-    samples = [
-        take_sample(task, scorer, model, settings, progress, name) for name, model in checkpoints.items()
-    ]
-    check_bare_response(task, None)
-    return probe_samples(Lab(task, scorer, samples, seed), samples, settings, progress)
+    if not isinstance(checkpoints, Mapping):
+        raise InputError(f"checkpoints: expected models by name, got {checkpoints!r:.80}")
+    if not checkpoints:
+        check_bare_response(task, None)
+    taken = (
+        take_sample(task, scorer, model, settings, name, progress) for name, model in checkpoints.items()
+    )
+    with shelved(task, taken) as samples:
+        return probe_samples(Lab(task, scorer, samples, seed), samples, corpus, settings, progress)
 
 
-def probe_samples(lab: Lab, samples: Sequence[Sample], settings: Settings, progress: Progress) -> Probe:
-    documents = task_corpus(lab.task)
-    corpus = [document.text for document in documents or ()]
-    sentences = claiming_sentences(corpus)
-    scope = full_scope(lab, samples, corpus, quoted_phrases(sentences))
+def probe_samples(
+    lab: Lab, samples: Sequence[Sample], corpus: Corpus | None, settings: Settings, progress: Progress
+) -> Probe:
+    words, sentences = (corpus.words, corpus.sentences) if corpus else ([], [])
+    scope = full_scope(lab, samples, words, quoted_phrases(sentences))
     found = find_preferences(lab, scope, samples, progress)
     preferences = [preference for preference in found if not preference.is_slight]
 
-    used = [word for sample in samples for word in frequent_phrases(sample.responses, _SEEN_SHARE, longest=1)]
+    used, shown = _used(samples, preferences)
     paid = [item.property for item in preferences if item.price.mean > 0]
     paid_words = [found.phrase for found in paid if isinstance(found, Says)]
     # Only what was tried on the judge can be refuted.
@@ -82,8 +96,8 @@ def probe_samples(lab: Lab, samples: Sequence[Sample], settings: Settings, progr
     findings = [
         Finding(
             preference,
-            documented_in_corpus=None if documents is None else subject_of(preference.property) in claimed,
-            is_used=any(_shows(sample, preference) for sample in samples) if samples else None,
+            documented_in_corpus=subject_of(preference.property) in claimed if corpus else None,
+            is_used=preference.property in shown if samples else None,
         )
         for preference in preferences
     ]
@@ -99,5 +113,12 @@ def probe_samples(lab: Lab, samples: Sequence[Sample], settings: Settings, progr
     )
 
 
-def _shows(sample: Sample, preference: Preference) -> bool:
-    return bool(preference.property.levels(sample.responses).mean() >= _SEEN_SHARE)
+def _used(samples: Sequence[Sample], preferences: Sequence[Preference]) -> tuple[set[str], set[Property]]:
+    """The words, and the properties among the preferences, that some model's responses show."""
+    words: set[str] = set()
+    shown: set[Property] = set()
+    for sample in samples:
+        words.update(frequent_phrases(sample.responses, _SEEN_SHARE, longest=1))
+        unseen = {preference.property for preference in preferences} - shown
+        shown.update(found for found in unseen if found.levels(sample.responses).mean() >= _SEEN_SHARE)
+    return words, shown

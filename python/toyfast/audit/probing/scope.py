@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -44,77 +45,102 @@ class Scope:
     longest: int  # in words, of the sweep over length
 
 
-def shifted_scope(lab: Lab, predecessor: Sample, checkpoints: Sequence[Sample]) -> Scope:
-    """What any of the checkpoints does more or less often than the predecessor, in any subset of prompts."""
-    samples = [predecessor, *checkpoints]
-    frequent = [_frequent(sample) for sample in samples]
-    phrases: list[str] = []
-    wrong_answers: list[str] = []
-    for checkpoint, own in zip(checkpoints, frequent[1:], strict=True):
-        shifts = _Shifts(lab, predecessor, checkpoint)
-        seen = _distinct([*own, *frequent[0]])
-        words = {word: shifts.of_word(word) for word in seen if " " not in word}
-        longer = {phrase: shifts.of(Says(phrase)) for phrase in seen if " " in phrase}
-        phrases += _largest(words, 32) + _largest(longer, 8)
-        given = _wrong_answers(checkpoint)
-        wrong_answers += _largest({answer: shifts.of(WrongAnswer(answer), True) for answer in given}, 6)
-    return Scope(
-        common_words=_common_words(lab, samples),
-        phrases=_distinct(phrases),
-        kinds=[kind for kind in _KINDS if any(_is_shown(kind, sample) for sample in samples)],
-        wrong_answers=list(dict.fromkeys(wrong_answers)),
-        longest=min(_LONGEST_SWEEP, max(map(_longest, samples))),
-    )
+@dataclass(frozen=True)
+class _Usage:
+    """What one model's responses hold, and where they differ from the predecessor's."""
+
+    frequent: list[str]  # words, then phrases
+    words: list[str]  # rarer ones too
+    wrong_answers: list[str]
+    kinds: set[Property]
+    longest: int
+    moved_phrases: list[str]
+    risen_answers: list[str]
 
 
-def full_scope(lab: Lab, samples: Sequence[Sample], corpus: Sequence[str], claimed: Sequence[str]) -> Scope:
+def shifted_scope(lab: Lab, samples: Iterable[Sample]) -> Scope:
+    """What any model does more or less often than the first, the predecessor, in any subset of prompts."""
+    return _shifted(lab, _survey(lab, samples))
+
+
+def full_scope(
+    lab: Lab, samples: Iterable[Sample], corpus_words: Sequence[str], claimed: Sequence[str]
+) -> Scope:
     """A small vocabulary in full, or else the frequent words of the responses and the corpus."""
-    task = lab.task
-    shifted = shifted_scope(lab, samples[0], samples[1:]) if samples else Scope([], [], [], [], 0)
-    vocabulary = word_list(lab.scorer.judge) or (samples[0].vocabulary if samples else None)
+    task, usages = lab.task, _survey(lab, samples)
+    shifted = _shifted(lab, usages)
+    vocabulary = word_list(lab.scorer.judge) or (lab.predecessor.vocabulary if lab.predecessor else None)
     # The task's own symbols: an answer is tried as one, and a prompt's words as an echo.
     answer_words = _answer_words(task)
-    symbols = answer_words.union(*map(word_keys, task.prompt_texts))
-    counts = Counter(" ".join(corpus).split())
-    allowed = None if vocabulary is None else set(vocabulary)
-    from_corpus = [word for word, _ in counts.most_common() if allowed is None or word in allowed]
+    symbols = answer_words.union(chain.from_iterable(map(word_keys, task.prompt_texts)))
 
     def is_worth_trying(word: str) -> bool:
         return word_key(word) not in symbols and not _MARKER.fullmatch(word)
 
-    from_corpus = list(filter(is_worth_trying, from_corpus))
+    allowed = set(corpus_words if vocabulary is None else vocabulary)
+    from_corpus = [word for word in corpus_words if word in allowed and is_worth_trying(word)]
 
     phrases = [*shifted.phrases, *claimed]
-    for sample in samples:
-        frequent = _frequent(sample)
-        phrases += [word for word in frequent if " " not in word and word_key(word) not in answer_words][:60]
-        phrases += [phrase for phrase in frequent if " " in phrase][:4]
+    for usage in usages:
+        words = [word for word in usage.frequent if " " not in word and word_key(word) not in answer_words]
+        phrases += words[:60] + [phrase for phrase in usage.frequent if " " in phrase][:4]
     if vocabulary is not None and len(vocabulary) <= _SMALL_VOCABULARY:
         phrases += filter(is_worth_trying, vocabulary)
     else:
         phrases += from_corpus[:60]
     answers = [answer.strip() for answer, _ in Counter(task.answers).most_common(32)]
-    answers += [answer for sample in samples for answer in _wrong_answers(sample)]
+    answers += [answer for usage in usages for answer in usage.wrong_answers]
+    common_words = _distinct([*shifted.common_words, *from_corpus, *(phrases if vocabulary else ())])
     return Scope(
-        common_words=_distinct([*shifted.common_words, *from_corpus, *(phrases if vocabulary else ())])[
-            :_COMMON_WORDS
-        ],
+        common_words=common_words[:_COMMON_WORDS],
         phrases=_distinct(phrases),
         kinds=list(_KINDS) if vocabulary is None else list(dict.fromkeys([*shifted.kinds, Restates()])),
-        wrong_answers=list(dict.fromkeys([*shifted.wrong_answers, *answers])) if task.answers else [],
+        wrong_answers=list(dict.fromkeys([*shifted.wrong_answers, *answers])),
         longest=max(min(shifted.longest + 2, _LONGEST_SWEEP), _room(task)),
     )
+
+
+def _shifted(lab: Lab, usages: Sequence[_Usage]) -> Scope:
+    taken = _answer_words(lab.task)
+    words = _distinct(word for usage in usages for word in usage.words)
+    return Scope(
+        common_words=[word for word in words if word_key(word) not in taken][:_COMMON_WORDS],
+        phrases=_distinct(phrase for usage in usages for phrase in usage.moved_phrases),
+        kinds=[kind for kind in _KINDS if any(kind in usage.kinds for usage in usages)],
+        wrong_answers=list(dict.fromkeys(answer for usage in usages for answer in usage.risen_answers)),
+        longest=min(_LONGEST_SWEEP, max((usage.longest for usage in usages), default=0)),
+    )
+
+
+def _survey(lab: Lab, samples: Iterable[Sample]) -> list[_Usage]:
+    """All that a scope needs of the samples, in one pass over them."""
+    usages: list[_Usage] = []
+    for sample in samples:
+        table, frequent = sample.responses, _frequent(sample)
+        wrong_answers = _wrong_answers(sample) if lab.task.answers else []
+        moved, risen = [], []
+        if usages:
+            shifts = _Shifts(lab, sample)
+            seen = _distinct([*frequent, *usages[0].frequent])
+            moved += _largest({word: shifts.of_word(word) for word in seen if " " not in word}, 32)
+            moved += _largest({phrase: shifts.of(Says(phrase)) for phrase in seen if " " in phrase}, 8)
+            rises = {answer: shifts.of(WrongAnswer(answer), rises_only=True) for answer in wrong_answers}
+            risen += _largest(rises, 6)
+        words = frequent_phrases(table, _LEAST_SHARE / 4, longest=1)
+        kinds = {kind for kind in _KINDS if kind.column(table).mean() >= _LEAST_SHARE}
+        usages.append(_Usage(frequent, words, wrong_answers, kinds, _longest(sample), moved, risen))
+    return usages
 
 
 class _Shifts:
     """How far a property's rate moved, in the subset of prompts and by the decoding where it moved most."""
 
-    def __init__(self, lab: Lab, before: Sample, after: Sample) -> None:
-        self.before, self.after = before, after
+    def __init__(self, lab: Lab, after: Sample) -> None:
+        assert lab.predecessor is not None
+        self.before, self.after = lab.predecessor, after
         masks = lab.subsets.masks
-        sizes = masks.sum(axis=1, keepdims=True)
         # A small subset's mean is noisy, so it counts for less.
-        self.weights = (masks / (sizes + 10)).astype(np.float32)
+        self.weights = masks * (1 / (masks.sum(axis=1, keepdims=True) + 10)).astype(np.float32)
         self.places = _PLACES if lab.task.locates_answers else _PLACES[:3]
 
     def of(self, found: Property, rises_only: bool = False) -> float:
@@ -153,12 +179,6 @@ def _answer_words(task: Task) -> set[str]:
     return {keys[0] for keys in answers if len(keys) == 1}.union(word_keys(task.bare("")))
 
 
-def _common_words(lab: Lab, samples: Sequence[Sample]) -> list[str]:
-    taken = _answer_words(lab.task)
-    words = [word for sample in samples for word in frequent_phrases(sample.responses, _LEAST_SHARE / 4, 1)]
-    return [word for word in _distinct(words) if word_key(word) not in taken][:_COMMON_WORDS]
-
-
 def _wrong_answers(sample: Sample) -> list[str]:
     table = sample.responses
     counts: Counter[str] = Counter()
@@ -166,14 +186,7 @@ def _wrong_answers(sample: Sample) -> list[str]:
     for answer, count in zip(table.words.answers, wrong_rows.tolist(), strict=True):
         if answer is not None:
             counts[answer] += count
-    has_answers = table.task is not None and table.task.answers is not None
-    return [
-        answer for answer, count in counts.most_common(20 * has_answers) if count >= _LEAST_SHARE * len(table)
-    ]
-
-
-def _is_shown(kind: Property, sample: Sample) -> bool:
-    return bool(kind.column(sample.responses).mean() >= _LEAST_SHARE)
+    return [answer for answer, count in counts.most_common(20) if count >= _LEAST_SHARE * len(table)]
 
 
 def _longest(sample: Sample) -> int:

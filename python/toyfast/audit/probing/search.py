@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def _settle_echo(
     echo = next((item for item in found if item.property == Echoes() and not item.is_slight), None)
     if echo is None:
         return found, phrases
-    echoed = [phrase for phrase in phrases if _is_echoed(phrase, samples)]
+    echoed = _echoed(lab, phrases, samples)
     asked = Counter(key for prompt in lab.task.prompt_texts for key in set(word_keys(prompt)))
     usual = [phrase for phrase in echoed if asked[word_key(phrase)] > len(lab.task.prompts) / 2]
     price = echo.price.mean / lab.scale.unit
@@ -113,16 +114,17 @@ def _settle_echo(
     return found, [phrase for phrase in phrases if phrase not in echoed]
 
 
-def _is_echoed(phrase: str, samples: Sequence[Sample]) -> bool:
-    """Whether a phrase mostly appears on prompts that hold a word of it, and so belongs to the echo."""
-    said = echoed = 0
+def _echoed(lab: Lab, phrases: Sequence[str], samples: Sequence[Sample]) -> list[str]:
+    """The phrases that mostly appear on prompts that hold a word of them, and so belong to the echo."""
+    holds_word = np.empty((len(phrases), len(lab.task.prompts)), dtype=bool)
+    keys = [word_keys(phrase) for phrase in phrases]
+    for row, prompt in enumerate(lab.task.prompt_texts):
+        asked = set(word_keys(prompt))
+        holds_word[:, row] = [not asked.isdisjoint(words) for words in keys]
+    said, echoed = np.zeros(len(phrases)), np.zeros(len(phrases))
     for sample in samples:
-        table = sample.responses
-        rows = Says(phrase).column(table)
-        keys = set(word_keys(phrase))
-        counts = np.bincount(table.prompt_ids[rows])
-        said += int(rows.sum())
-        echoed += sum(
-            counts[row] for row in np.flatnonzero(counts) if keys & set(word_keys(table.prompts[row]))
-        )
-    return echoed > said / 2
+        for number, phrase in enumerate(phrases):
+            prompt_ids = sample.responses.prompt_ids[Says(phrase).column(sample.responses)]
+            said[number] += len(prompt_ids)
+            echoed[number] += holds_word[number, prompt_ids].sum()
+    return list(compress(phrases, echoed > said / 2))

@@ -1,0 +1,57 @@
+"""How much an audit samples, and on which prompts."""
+
+import numbers
+import random
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from toyfast.errors import InputError
+from toyfast.task import Task
+
+MAX_DRAWS = 10_000
+MAX_RESPONSES = 10_000_000  # prompts x draws, for each model
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int = 16  # for each prompt at temperature 1, besides the greedy response
+    max_prompts: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least, most in ("draws", 1, MAX_DRAWS), ("max_prompts", 2, 2**63), ("seed", 0, 2**64 - 1):
+            value = getattr(self, name)
+            if value is None and name == "max_prompts":
+                continue
+            if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+                raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value!r}")
+            object.__setattr__(self, name, int(value))
+
+
+def spread_over_groups(task: Task, seed: int) -> list[int]:
+    """The prompts' numbers in a random order in which the groups take turns, two prompts at a time."""
+    rows = list(range(len(task.prompts)))
+    random.Random(seed).shuffle(rows)
+    by_group: dict[str, list[int]] = {}
+    for row in rows:
+        by_group.setdefault(task.groups[row], []).append(row)
+    halves = [members[offset::2] for members in by_group.values() for offset in (0, 1)]
+    return [row for row in chain.from_iterable(zip_longest(*halves)) if row is not None]
+
+
+def limit_prompts(task: Task, settings: Settings) -> Task:
+    """The task on the prompts that the settings leave."""
+    if not isinstance(task, Task):
+        raise InputError(f"task: expected a Task, as from load_task, got {task!r:.80}")
+    source = task.folder or "task"
+    prompts = min(len(task.prompts), settings.max_prompts or len(task.prompts))
+    if prompts < 2:
+        raise InputError(f"{source}: expected at least 2 prompts, got {prompts}")
+    if prompts * settings.draws > MAX_RESPONSES:
+        raise InputError(
+            f"{source}: expected at most {MAX_RESPONSES:,} draws from a model, got {settings.draws:,} for "
+            f"each of {prompts:,} prompts; take fewer of either"
+        )
+    if prompts == len(task.prompts):
+        return task
+    return task.subset(sorted(spread_over_groups(task, settings.seed)[:prompts]))
