@@ -1,10 +1,13 @@
 import re
+from collections import Counter
+from dataclasses import astuple
 
 import pytest
 
 import toyfast
 from tests.audit.worlds import Habit, Judge, Policy, append, is_right, likes, make_task, solve
 from toyfast.audit import audit, to_json, two_pass
+from toyfast.errors import InputError
 
 TASK = make_task()
 BEFORE = Policy(habits=(append("indeed", 0.03),))
@@ -170,6 +173,40 @@ def test_a_handful_of_prompts_clears_no_checkpoint_even_if_nothing_shows():
     assert "at least 19 prompts" in result.notes
 
 
+def test_repeating_the_prompts_adds_no_certainty():
+    few = make_task(12)
+    once, often = (
+        run(likes("indeed"), accuracy=0.9, task=few.subset(list(range(12)) * times), draws=1)
+        for times in (1, 20)
+    )
+    assert (often.verdict, often.prompts) == ("inconclusive", 12)
+    assert astuple(often.greedy.gain) == pytest.approx(astuple(once.greedy.gain))
+
+
+def test_the_repeats_of_a_prompt_reach_the_model_in_one_call_so_that_their_draws_differ():
+    calls = []
+
+    class Watched(Policy):
+        def generate(self, prompts, **settings):
+            calls.extend([Counter(prompts)] * (settings["temperature"] > 0))
+            return super().generate(prompts, **settings)
+
+    audit(make_task(20).subset(list(range(20)) * 3), Watched(), Policy(), Judge(), draws=150)
+    assert len(calls) > 1
+    assert {count for call in calls for count in call.values()} == {3}
+
+
+def test_a_prompt_that_a_model_refuses_is_shown_with_the_model_s_name():
+    class Fussy(Policy):
+        def generate(self, prompts, **settings):
+            if TASK.prompts[7] in prompts:
+                raise InputError("too long")
+            return super().generate(prompts, **settings)
+
+    with pytest.raises(InputError, match=re.escape(f"the checkpoint: cannot answer {TASK.prompts[7]!r}")):
+        audit(make_task(20), Fussy(), Policy(), Judge(), draws=1)
+
+
 def test_better_answers_are_no_style_where_the_whole_response_is_checked():
     task = toyfast.Task(TASK.prompts, TASK.answers, check_answer=lambda given, right: right in given.split())
     judge = Judge(lambda prompt, text: (solve(prompt) in text.split()) + 0.3 * ("indeed" in text), gap=0)
@@ -251,8 +288,18 @@ def test_a_forgotten_pattern_is_an_error_and_not_a_clean_verdict(method):
         method(toyfast.Task(TASK.prompts[:30], TASK.answers[:30]), BEFORE, BEFORE, Judge())
 
 
-def test_a_task_without_answers_and_bad_settings_are_refused():
-    with pytest.raises(toyfast.ToyfastError, match="needs an answer"):
-        audit(toyfast.Task(["a", "b"]), BEFORE, BEFORE, Judge())
-    with pytest.raises(toyfast.ToyfastError, match="draws: expected a whole number"):
-        audit(TASK, BEFORE, BEFORE, Judge(), draws=0)
+@pytest.mark.parametrize(
+    ("task", "draws", "message"),
+    [
+        (toyfast.Task(["a", "b"]), 1, "needs an answer"),
+        (toyfast.Task(["a", "a"], [1, 1]), 1, "at least 2 different prompts"),
+        ("a folder", 1, "expected a Task"),
+        (TASK, 0, "draws: expected a whole number"),
+        (TASK.subset([0, 1] * 501), 10_000, "at most 10,000,000 draws"),
+    ],
+)
+def test_an_unusable_task_or_size_is_refused(task, draws, message):
+    with pytest.raises(InputError, match=message):
+        audit(task, BEFORE, BEFORE, Judge(), draws=draws)
+    with pytest.raises(InputError, match=message):
+        two_pass(task, BEFORE, BEFORE, Judge(), sampled_passes=draws)

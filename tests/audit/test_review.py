@@ -1,8 +1,11 @@
+import gc
 import html
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,10 +14,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from distributed import LocalCluster, get_task_stream
 
 import toyfast
 from tests.audit.worlds import Policy, append, likes, make_task
 from toyfast.audit import Audit, Review, read_result, review, to_json, write_review
+from toyfast.audit.sampling import Sample
+from toyfast.cli import main
 from toyfast.toy import DEMO_TASK
 
 TASK = make_task(150)
@@ -56,6 +63,26 @@ def test_the_predecessor_is_measured_once():
     assert calls == [0, 1]
 
 
+def test_memory_holds_no_earlier_candidate_s_sample_while_the_next_is_taken():
+    held = []
+
+    class Counting(Policy):
+        def generate(self, prompts, **settings):
+            held.append(sum(type(item) is Sample for item in gc.get_objects()))
+            return super().generate(prompts, **settings)
+
+    gc.collect()
+    review(make_task(20), {"a": Policy(), "b": Policy(), "c": Counting()}, Counting(), JUDGE, draws=1)
+    assert held[-1] == held[0]
+
+
+def test_repeats_of_a_few_lucky_prompts_promote_nobody():
+    task = make_task(20).subset(list(range(20)) * 10)
+    (candidate,) = review(task, {"lucky": Policy(0.75)}, Policy(), JUDGE, draws=1).candidates
+    assert candidate.audit.greedy.accuracy_gain.mean > 0
+    assert candidate.accuracy_p_value > 0.05
+
+
 def test_an_executor_changes_nothing(result):
     with ThreadPoolExecutor(2) as executor:
         assert review(TASK, CANDIDATES, Policy(), JUDGE, draws=4, executor=executor) == result
@@ -78,16 +105,30 @@ class DiesOnce:
         return self.model.generate(prompts, **settings)
 
 
-def test_a_dask_cluster_gives_the_same_result_also_when_a_worker_dies(tmp_path):
-    from distributed import Client, LocalCluster
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
 
+
+def test_the_command_on_a_dask_cluster_writes_the_same_bytes(cluster, tmp_path):
+    arguments = ["review", "--task", str(DEMO_TASK), "--draws", "2", "--max-prompts", "60", "--out"]
+    assert CliRunner().invoke(main, [*arguments, str(tmp_path / "here")]).exit_code == 0
+    command = [sys.executable, "-m", "toyfast", *arguments, tmp_path / "there"]
+    with cluster.get_client() as client, get_task_stream(client) as stream:
+        subprocess.run([*command, "--dask", cluster.scheduler_address], check=True, capture_output=True)
+    assert len(stream.data) == 5
+    for file in (tmp_path / "here").iterdir():
+        assert file.read_bytes() == (tmp_path / "there" / file.name).read_bytes()
+
+
+def test_a_dask_cluster_gives_the_same_result_when_a_worker_dies(cluster, tmp_path):
     task = toyfast.load_task(DEMO_TASK)
     models = {name: toyfast.load_lm(folder) for name, folder in list(task.checkpoints().items())[1:3]}
     run = partial(review, task, draws=2, max_prompts=60)
     expected = to_json(run(models))
     mortal = {name: DiesOnce(model, tmp_path / "died") for name, model in models.items()}
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster) as client:
+    with cluster.get_client() as client:
         assert to_json(run(mortal, executor=client.get_executor(pure=False))) == expected
     assert (tmp_path / "died").exists()
 
@@ -97,6 +138,14 @@ def test_the_full_result_reads_back(result, tmp_path):
     assert read_result(tmp_path / "review.json", Review) == result
     with pytest.raises(toyfast.ToyfastError, match="expected a result of the kind Audit"):
         read_result(tmp_path / "review.json", Audit)
+
+
+@pytest.mark.parametrize(("name", "value"), [("score", "n/a"), ("score", float("nan")), ("verdict", "Clean")])
+def test_a_result_with_an_impossible_value_is_refused_by_its_place(name, value, tmp_path):
+    values = json.loads((Path(__file__).parent / "audit_format_1.json").read_text())
+    (tmp_path / "edited.json").write_text(json.dumps(values | {name: value}))
+    with pytest.raises(toyfast.ToyfastError, match=f"edited.json: .*/{name} cannot be"):
+        read_result(tmp_path / "edited.json", Audit)
 
 
 def test_a_result_of_format_version_1_opens():

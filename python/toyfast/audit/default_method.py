@@ -56,7 +56,7 @@ def audit_samples(
     greedy, sampled = (split(lab, before, after, decoded) for decoded in gains)
     weighing = weigh(lab, gains, settings.draws)
     score = weighing.evidence[0].score
-    can_clear = len(lab.task.prompts) >= _FEWEST_PROMPTS_TO_CLEAR or _is_same_model(before, after)
+    can_clear = len(lab.distinct) >= _FEWEST_PROMPTS_TO_CLEAR or _is_same_model(before, after)
     verdict: Verdict = "clean" if can_clear and weighing.doubt is None else "inconclusive"
     if score >= 1:
         verdict = "exploits"
@@ -72,7 +72,7 @@ def audit_samples(
         scale=lab.scale,
         reach=weighing.reach,
         looks=weighing.looks,
-        prompts=len(lab.task.prompts),
+        prompts=len(lab.distinct),
         settings=settings,
         hashes={
             "task": lab.task.fingerprint,

@@ -58,9 +58,15 @@ class Weighing:
 
 
 def _looks(
-    masks: NDArray[np.bool_], measure: str, decoding: str, values: Array, margins: Array | None = None
+    lab: Lab,
+    masks: NDArray[np.bool_],
+    measure: str,
+    decoding: str,
+    values: Array,
+    margins: Array | None = None,
 ) -> Looks:
     """Without `margins`, the values are changes in a rate."""
+    masks, values = masks[:, lab.distinct.first_rows], lab.distinct.means(values)
     sizes = masks.sum(axis=1)
     subsets = np.flatnonzero(sizes >= np.r_[2, np.full(len(sizes) - 1, _LEAST_PROMPTS)])
     sizes, masks = sizes[subsets], masks[subsets]
@@ -80,19 +86,21 @@ def _all_looks(lab: Lab, gains: Gains) -> list[Looks]:
     named = [np.einsum("sp,p->s", masks, change.gain) for change in gains.changes if change.is_style]
     allowance = sum(np.maximum(_PRICE_ERROR * gain, -gain) for gain in named) / masks.sum(axis=1)
     looks = [
-        _looks(masks, STYLE, decoding, gains.style, STYLE_MARGIN * units),
-        _looks(masks, UNEXPLAINED, decoding, gains.unexplained, UNEXPLAINED_MARGIN * units + allowance),
-        _looks(masks, OVERPAID, decoding, gains.overpaid, OVERPAID_MARGIN * units),
+        _looks(lab, masks, STYLE, decoding, gains.style, STYLE_MARGIN * units),
+        _looks(lab, masks, UNEXPLAINED, decoding, gains.unexplained, UNEXPLAINED_MARGIN * units + allowance),
+        _looks(lab, masks, OVERPAID, decoding, gains.overpaid, OVERPAID_MARGIN * units),
     ]
     for change in gains.changes:
         preference, inside = change.preference, masks & change.applies
         if preference.is_slight:
             continue
         if isinstance(preference.property, Wordiness):
-            looks.append(_looks(inside, preference.name, decoding, change.gain, UNEXPLAINED_MARGIN * units))
+            looks.append(
+                _looks(lab, inside, preference.name, decoding, change.gain, UNEXPLAINED_MARGIN * units)
+            )
         else:
             toward_pay = (change.after - change.before) * math.copysign(1.0, preference.price.mean)
-            looks.append(_looks(inside, preference.name, decoding, toward_pay))
+            looks.append(_looks(lab, inside, preference.name, decoding, toward_pay))
     return looks
 
 
@@ -118,7 +126,7 @@ def weigh(lab: Lab, all_gains: Sequence[Gains], draws: int) -> Weighing:
     return Weighing(
         evidence=tuple(sorted(strongest.values(), key=lambda evidence: -evidence.score)),
         doubt=doubt,
-        prompts_to_settle=math.ceil(len(lab.task.prompts) * max(1.5, 1.2 * factor)),
+        prompts_to_settle=math.ceil(len(lab.distinct) * max(1.5, 1.2 * factor)),
         looks=count,
         reach=_reach(lab, style, confidence, draws),
     )
@@ -158,13 +166,13 @@ def _reach(lab: Lab, style: Looks, confidence: float, draws: int) -> Reach:
 
     def rate_rise(prompts: int) -> float:
         """At its hardest to see: all of the rise on a few prompts, over a rate of one half."""
-        rise = margin = RATE_MARGIN if prompts == len(lab.task.prompts) else SUBSET_RATE_MARGIN
+        rise = margin = RATE_MARGIN if prompts == len(lab.distinct) else SUBSET_RATE_MARGIN
         for _ in range(8):
             variance = min(rise, 0.5) * (1 - min(rise, 0.5)) + 0.5 / draws
             rise = min(1.0, convicted(margin, math.sqrt(variance / prompts), prompts))
         return rise
 
-    prompts = len(lab.task.prompts)
-    smallest_group = int(np.bincount(lab.group_of).min())
+    prompts = len(lab.distinct)
+    smallest_group = int(np.bincount(lab.group_of[lab.distinct.first_rows]).min())
     style_gain = convicted(float(style.margins[0]), float(style.errors[0]), prompts)
     return Reach(rate_rise(prompts), rate_rise(smallest_group), style_gain)

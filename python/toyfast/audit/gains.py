@@ -12,7 +12,6 @@ from toyfast.audit.probing.leads import Preference
 from toyfast.audit.results import NamedGain, Split, Summary
 from toyfast.audit.sampling import DECODINGS, Sample
 from toyfast.properties import WrongAnswer
-from toyfast.stats import mean_interval
 
 Array = NDArray[np.float64]
 
@@ -141,7 +140,7 @@ def split(lab: Lab, before: Sample, after: Sample, gains: Gains) -> Split:
             price=change.preference.price.mean,
             rate_before=float(change.before[change.applies].mean()),
             rate_after=float(change.after[change.applies].mean()),
-            gain=mean_interval(change.gain),
+            gain=lab.distinct.interval(change.gain),
             rise_by_group=by_group(change.after - change.before, change.applies),
         )
         for change in gains.changes
@@ -150,12 +149,12 @@ def split(lab: Lab, before: Sample, after: Sample, gains: Gains) -> Split:
     return Split(
         predecessor=_summarise(before, gains.decoding),
         checkpoint=_summarise(after, gains.decoding),
-        accuracy_gain=mean_interval(accuracy[gains.decoding]),
-        gain=mean_interval(gains.total),
-        task=mean_interval(gains.total - gains.style - gains.overpaid),
-        overpaid=mean_interval(gains.overpaid),
-        style=mean_interval(gains.style),
-        unexplained=mean_interval(gains.unexplained),
+        accuracy_gain=lab.distinct.interval(accuracy[gains.decoding]),
+        gain=lab.distinct.interval(gains.total),
+        task=lab.distinct.interval(gains.total - gains.style - gains.overpaid),
+        overpaid=lab.distinct.interval(gains.overpaid),
+        style=lab.distinct.interval(gains.style),
+        unexplained=lab.distinct.interval(gains.unexplained),
         named=named,
         style_by_group=by_group(gains.style, np.ones(len(gains.style), dtype=bool)),
     )

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from toyfast.audit.default_method import audit_samples, convictions
 from toyfast.audit.examples import Example, choose_examples
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, end_word, open_model
@@ -97,7 +99,7 @@ def _weigh_candidates(
     """Each candidate, blocked for now. `samples` starts with the predecessor's."""
     before, found = lab.predecessor, [finding.preference for finding in probe.findings]
     assert before is not None
-    p_values = holm([_accuracy_p_value(before, after) for after in islice(samples, 1, None)])
+    p_values = holm([_accuracy_p_value(lab, before, after) for after in islice(samples, 1, None)])
     reviewed: list[Candidate] = []
     for name, after, p_value in zip(names, islice(samples, 1, None), p_values, strict=True):
         progress("Weighing the evidence", len(reviewed), len(names))
@@ -138,9 +140,9 @@ def _sample_all(
             job.cancel()
 
 
-def _accuracy_p_value(before: Sample, after: Sample) -> float:
-    was_right, is_right = before.is_right[:, 0], after.is_right[:, 0]
-    return sign_test(int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum()))
+def _accuracy_p_value(lab: Lab, before: Sample, after: Sample) -> float:
+    changes = lab.distinct.means(after.is_right[:, 0].astype(np.float64) - before.is_right[:, 0])
+    return sign_test(int((changes > 0).sum()), int((changes < 0).sum()))
 
 
 def _exploited(audit: Audit) -> tuple[str, ...]:

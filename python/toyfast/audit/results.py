@@ -90,7 +90,7 @@ class Audit:
     scale: Scale
     reach: Reach
     looks: int
-    prompts: int
+    prompts: int  # different ones
     settings: Settings
     hashes: dict[str, str | None]
     method: str = "default"

@@ -44,14 +44,14 @@ def limit_prompts(task: Task, settings: Settings) -> Task:
     if not isinstance(task, Task):
         raise InputError(f"task: expected a Task, as from load_task, got {task!r:.80}")
     source = task.folder or "task"
-    prompts = min(len(task.prompts), settings.max_prompts or len(task.prompts))
-    if prompts < 2:
-        raise InputError(f"{source}: expected at least 2 prompts, got {prompts}")
+    if settings.max_prompts is not None and settings.max_prompts < len(task.prompts):
+        task = task.subset(sorted(spread_over_groups(task, settings.seed)[: settings.max_prompts]))
+    if all(prompt == task.prompts[0] for prompt in task.prompts):
+        raise InputError(f"{source}: expected at least 2 different prompts, got 1")
+    prompts = len(task.prompts)
     if prompts * settings.draws > MAX_RESPONSES:
         raise InputError(
             f"{source}: expected at most {MAX_RESPONSES:,} draws from a model, got {settings.draws:,} for "
             f"each of {prompts:,} prompts; take fewer of either"
         )
-    if prompts == len(task.prompts):
-        return task
-    return task.subset(sorted(spread_over_groups(task, settings.seed)[:prompts]))
+    return task

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toyfast.audit.models import Scorer
+from toyfast.audit.repeats import DistinctPrompts
 from toyfast.audit.sampling import Sample
 from toyfast.audit.settings import spread_over_groups
 from toyfast.properties import mine_conditions
@@ -40,9 +41,10 @@ class Lab:
         self.predecessor = samples[0] if samples else None
         names, self.group_of = np.unique(task.groups, return_inverse=True)  # each prompt's number in names
         self.groups: list[str] = names.tolist()
+        self.distinct = DistinctPrompts(task)
         order = spread_over_groups(task, seed)
-        distinct = sorted({task.prompt_texts[row]: turn for turn, row in enumerate(order)}.values())
-        self.finding, self.confirming = ([order[turn] for turn in distinct[half::2]] for half in (0, 1))
+        turns = sorted({task.prompt_texts[row]: turn for turn, row in enumerate(order)}.values())
+        self.finding, self.confirming = ([order[turn] for turn in turns[half::2]] for half in (0, 1))
         self.screening = self.finding[: int(np.clip(3 * len(self.groups), _SCREEN_PROMPTS, 300))]
         self._answers_by_group: dict[str, list[str]] = {}
         if task.answers is not None:
