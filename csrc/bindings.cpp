@@ -293,6 +293,11 @@ PYBIND11_MODULE(_core, module) {
   module.def("holds_only_ids", holds_only_ids, "rows"_a);
   py::class_<Model>(module, "Model")
       .def(py::init(&load), "config"_a, "weights"_a, "threads"_a, "isa"_a)
+      .def_property_readonly("has_first_layer_table",
+                             [](const Model& model) { return bool(model.first_layer); })
+      .def_property_readonly("folds_last_layer",
+                             [](const Model& model) { return !model.folded_heads.empty(); })
+      .def_property_readonly("has_screen", [](const Model& model) { return bool(model.screen); })
       .def("tensor", tensor, "name"_a)
       .def("generate", generate_lists, "prompts"_a, "max_new_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
            "draws"_a, "seed"_a, "first_draw"_a, "stop"_a, "logprobs"_a)

@@ -18,7 +18,7 @@ class NodeStore {
         // A bidirectional pass sees all of a sequence at once, so each layer may overwrite the one before.
         layer_rows_(config.causal ? capacity : 0),
         value_offset_(round_up(config.key_width(), kLanes)),
-        keys_and_values_(2 * value_offset_, capacity_ * cached_layers(config)),
+        keys_and_values_(2 * value_offset_, capacity_ * cached_layers(config), Pages::kReused),
         states_(config.width, capacity_ * kept_states(config, keep)) {}
 
   static size_t bytes_per_node(const Config& config, Keep keep) {

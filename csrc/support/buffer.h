@@ -17,22 +17,24 @@ constexpr Number round_up(Number value, std::type_identity_t<Number> multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+// The system clears each fresh page, which can take a tenth of a call. A large buffer that every call needs
+// may take over the pages of an earlier one instead.
+enum class Pages { kFresh, kReused };
+
 // Uninitialised floats, aligned to a cache line. Pages cost nothing until they are touched.
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t count);
+  explicit Buffer(size_t count, Pages pages = Pages::kFresh);
+  Buffer(Buffer&&) = default;
+  Buffer& operator=(Buffer&&) = default;
 
   float* data() const { return data_.get(); }
   // Makes room for `count` floats. What was there may be lost.
   float* reserve(size_t count);
 
  private:
-  struct Release {
-    size_t bytes;
-    void operator()(float* data) const;
-  };
-  std::unique_ptr<float, Release> data_{nullptr, Release{0}};
+  std::shared_ptr<float> data_;
   size_t count_ = 0;
 };
 
@@ -40,7 +42,7 @@ class Buffer {
 class Table {
  public:
   Table() = default;
-  explicit Table(size_t columns, size_t rows = 0);
+  explicit Table(size_t columns, size_t rows = 0, Pages pages = Pages::kFresh);
 
   void reserve(size_t rows) { buffer_.reserve(rows * stride_); }
   float* row(size_t index) const { return buffer_.data() + index * stride_; }

@@ -13,6 +13,9 @@ def available_isas() -> list[str]: ...
 def holds_only_ids(rows: Sequence[object]) -> bool: ...
 
 class Model:
+    has_first_layer_table: bool
+    folds_last_layer: bool
+    has_screen: bool
     def __init__(
         self, config: Config, weights: Mapping[str, NDArray[Any]], threads: int, isa: str
     ) -> None: ...
