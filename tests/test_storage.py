@@ -3,7 +3,15 @@ import errno
 import pytest
 
 from toyfast import ToyfastError
-from toyfast.storage import atomic_file, atomic_folder, read_json, read_text, write_json
+from toyfast.storage import (
+    atomic_file,
+    atomic_folder,
+    check_replaceable,
+    check_writable,
+    read_json,
+    read_text,
+    write_json,
+)
 
 FAILURES = [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "No space left"), ToyfastError)]
 
@@ -100,3 +108,21 @@ def test_an_unreadable_file_is_named_with_the_cause(tmp_path, data, message):
     (tmp_path / "bad.json").write_bytes(data)
     with pytest.raises(ToyfastError, match=rf"bad\.json.*{message}"):
         read_json(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize("check", [check_writable, lambda path: check_replaceable(path, "result")])
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path, monkeypatch, check):
+    check(tmp_path / "new" / "out")
+    (tmp_path / "file").touch()
+    with pytest.raises(ToyfastError, match="to be a folder"):
+        check(tmp_path / "file" / "deeper" / "out")
+    # The superuser may write anywhere, so permissions cannot set this up.
+    monkeypatch.setattr("os.access", lambda *_: False)
+    with pytest.raises(ToyfastError, match="cannot write in"):
+        check(tmp_path / "new" / "out")
+
+
+def test_a_file_name_that_is_not_utf8_survives_in_a_result(tmp_path):
+    result = {"prompts": "caf\udce9.csv"}
+    write_json(tmp_path / "out.json", result)
+    assert read_json(tmp_path / "out.json") == result

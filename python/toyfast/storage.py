@@ -60,15 +60,36 @@ def _draft_name() -> str:
     return f"{DRAFT_PREFIX}{os.urandom(6).hex()}"
 
 
+def _check_can_create_in(folder: Path, path: PathLike) -> None:
+    existing = next(ancestor for ancestor in (folder, *folder.parents) if ancestor.exists())
+    if not existing.is_dir():
+        raise FileError(f"{path}: expected {existing} to be a folder, got a file")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise FileError(f"{path}: cannot write in {existing}")
+
+
+def _is_stream(path: PathLike) -> bool:
+    """Whether `path` is a device or a pipe, which a rename would destroy."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse unless a file could be written at `path`. Call it before the work that fills the file."""
+    with naming(path):
+        if Path(path).is_dir():
+            raise FileError(f"{path}: expected a file name, got a folder")
+        if not _is_stream(path):
+            _check_can_create_in(Path(path).resolve().parent, path)
+
+
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """A path to write to, which replaces `path` once the block has ended without an error."""
+    check_writable(path)
     target = Path(path).resolve()
     with naming(path):
-        if target.is_dir():
-            raise FileError(f"{path}: expected a file name, got a folder")
-        if Path(path).exists() and not Path(path).is_file():
-            yield Path(path)  # a device or a pipe, which a rename would destroy
+        if _is_stream(path):
+            yield Path(path)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(_draft_name())
@@ -81,7 +102,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 
 def write_text(path: PathLike, text: str) -> None:
     with atomic_file(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: PathLike, value: object) -> None:
@@ -104,10 +125,11 @@ def check_replaceable(path: PathLike, kind: str) -> None:
     """Refuse unless `path` is absent, empty, or a folder of this kind just as atomic_folder left it."""
     folder = Path(path)
     with naming(path):
+        if folder.exists() and not folder.is_dir():
+            raise FileError(f"{path}: expected a folder, got a file")
+        _check_can_create_in(folder.resolve(), path)
         if not folder.exists():
             return
-        if not folder.is_dir():
-            raise FileError(f"{path}: expected a folder, got a file")
         manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
         hashes = manifest.get("files")
         for name in _files_in(folder):

@@ -14,7 +14,7 @@ from toyfast.engine.model import Model
 from toyfast.engine.parts import ModelParts
 from toyfast.engine.rows import as_pairs, as_rows, needed, to_ids
 from toyfast.engine.text import Ids, Row, Tokenizer
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 
 MAX_SAMPLES = 10_000_000  # prompts x n, in one call
 
@@ -72,7 +72,7 @@ class LanguageModel(Model):
         """
         config = self.config
         rows = self.encode(prompts)
-        draws = _whole("n", n, 1, MAX_SAMPLES)
+        draws = require_whole("n", n, 1, MAX_SAMPLES)
         if len(rows) * draws > MAX_SAMPLES:
             raise InputError(f"expected at most {MAX_SAMPLES:,} samples in a call, got {len(rows) * draws:,}")
         if not isinstance(temperature, numbers.Real) or not 0 <= temperature < math.inf:
@@ -82,8 +82,10 @@ class LanguageModel(Model):
         if stop is not None and (isinstance(stop, str) or not isinstance(stop, Iterable)):
             raise InputError(f"stop: expected a list of token ids, got {stop!r}")
         stop_tokens = self.end_tokens if stop is None else stop
-        new_tokens = config.context if max_new_tokens is None else _whole("max_new_tokens", max_new_tokens, 0)
-        kept_tokens = config.vocab_size if top_k is None else _whole("top_k", top_k, 1)
+        new_tokens = (
+            config.context if max_new_tokens is None else require_whole("max_new_tokens", max_new_tokens, 0)
+        )
+        kept_tokens = config.vocab_size if top_k is None else require_whole("top_k", top_k, 1)
         tokens, reasons, token_logprobs = self._core.generate(
             rows,
             max_new_tokens=min(new_tokens, config.context),
@@ -91,9 +93,9 @@ class LanguageModel(Model):
             top_k=min(kept_tokens, config.vocab_size),
             top_p=1.0 if top_p is None else float(top_p),
             draws=draws,
-            seed=_whole("seed", seed, -(2**63), 2**64 - 1) % 2**64,
-            first_draw=_whole("first_draw", first_draw, 0),
-            stop=[_whole("stop", token, 0, config.vocab_size - 1) for token in stop_tokens],
+            seed=require_whole("seed", seed, -(2**63), 2**64 - 1) % 2**64,
+            first_draw=require_whole("first_draw", first_draw, 0),
+            stop=[require_whole("stop", token, 0, config.vocab_size - 1) for token in stop_tokens],
             logprobs=bool(logprobs),
         )
         return Generation(tokens, reasons, token_logprobs, self.tokenizer)
@@ -125,9 +127,3 @@ class LanguageModel(Model):
             raise InputError(f"expected states of width {self.config.width}, got shape {states.shape}")
         logits = self._core.read_out(states.reshape(-1, self.config.width))
         return logits.reshape(*states.shape[:-1], self.config.vocab_size)
-
-
-def _whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value!r}")
-    return int(value)
