@@ -15,22 +15,19 @@ GROUPS = {"headline": list(HEADLINE), "shapes": list(SHAPES)}
 PEERS = [engine for engine in ENGINES if engine != "toyfast"]
 
 
-def summary_row(comparison: Comparison) -> list[str]:
+def summary_row(comparison: Comparison) -> dict[str, str]:
     workload, ours, peer = WORKLOADS[comparison.workload], comparison.ours, comparison.fastest_peer
-    against = (
-        ["", ""]
-        if peer is None
-        else [f"{peer.seconds:.3g} {peer.engine}", f"{peer.seconds / ours.seconds:.2f}x"]
-    )
-    share = f"{comparison.floor_seconds / ours.seconds:.0%}"
-    return [
-        comparison.workload,
-        workload.description,
-        f"{ours.seconds:.3g}",
-        *against,
-        f"{workload.target:g}x",
-        share,
-    ]
+    floor = comparison.floor_seconds
+    return {
+        "Workload": comparison.workload,
+        "Work": workload.description,
+        "toyfast, s": f"{ours.seconds:.3g}",
+        "Fastest peer, s": f"{peer.seconds:.3g} {peer.engine}" if peer else "",
+        "Speed-up": f"{peer.seconds / ours.seconds:.2f}x" if peer else "",
+        "Target": f"{workload.target:g}x",
+        "Share of limit": f"{floor / ours.seconds:.0%}",
+        "Speed-up at the limit": f"{peer.seconds / floor:.1f}x" if peer else "",
+    }
 
 
 def main() -> int:
@@ -60,8 +57,8 @@ def main() -> int:
                 yield [name, result.engine, f"{result.seconds:.3g}", setting, check]
 
     print_table(["Workload", "Engine", "Seconds", "Best setting", "Output"], detail_rows())
-    headers = ["Workload", "Work", "toyfast, s", "Fastest peer, s", "Speed-up", "Target", "Share of limit"]
-    print_table(headers, map(summary_row, comparisons))
+    summary = [summary_row(comparison) for comparison in comparisons]
+    print_table(list(summary[0]), (list(row.values()) for row in summary))
     if arguments.chart:
         from bench.chart import draw_speedups
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.models import public_model
 from bench.process import median_cost, run_python
 from bench.tables import print_table
+from toyfast import load_task
 from toyfast.game.demo import DEMO_CANDIDATES
 from toyfast.toy import DEMO_TASK
 
@@ -51,9 +52,7 @@ def audit_rows(scratch: Path) -> Iterator[list[str]]:
 
 def verb_rows(scratch: Path) -> Iterator[list[str]]:
     out = scratch / "out"
-    first_prompt = json.loads((DEMO_TASK / "data" / "eval_prompts.jsonl").read_text().partition("\n")[0])[
-        "prompt"
-    ]
+    first_prompt = load_task(DEMO_TASK).prompts[0]
     verbs = {
         "review": ["--out", out],
         "probe": [],

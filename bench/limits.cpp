@@ -46,10 +46,12 @@ void multiply_add(long steps) {
   for (const Vec& chain : chains) opaque = chain[0] * chain[kWidth - 1] / 2;
 }
 
+template <int kStreams>
 void read_in_streams(const Vec* data, size_t count) {
-  constexpr int kStreams = 4;
+  constexpr size_t kAhead = 8192 / sizeof(Vec);
   Vec sums[kStreams] = {};
   for (size_t at = 0, length = count / kStreams; at < length; ++at) {
+    if (kStreams == 1) __builtin_prefetch(data + at + kAhead, 0, 0);
     for (int stream = 0; stream < kStreams; ++stream) sums[stream] += data[stream * length + at];
   }
   for (const Vec& sum : sums) opaque = sum[0] + sum[kWidth - 1];
@@ -70,8 +72,12 @@ int main(int, char** arguments) {
 #endif
   std::memset(data, 0, kBytes);
   const size_t share = kBytes / sizeof(Vec) / threads;
-  const double read_seconds =
-      best_seconds(200, threads, [&](int thread) { read_in_streams(&data[thread * share], share); });
+  // Some CPUs read fastest in one stream, some in several.
+  double read_seconds = 1e9;
+  for (const auto read : {read_in_streams<1>, read_in_streams<4>}) {
+    const auto read_share = [&](int thread) { read(&data[thread * share], share); };
+    read_seconds = std::min(read_seconds, best_seconds(100, threads, read_share));
+  }
   std::printf("%g %g\n", double(threads) * kSteps * kChains * kWidth / compute_seconds,
               kBytes / read_seconds);
 }

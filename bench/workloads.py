@@ -83,7 +83,7 @@ def long_chat_prompt() -> Job:
     return Job(public_model("smollm2"), [random.Random(0).choices(COMMON_TOKENS, k=2000)], new_tokens=32)
 
 
-GREEDY, SAMPLED, SCORED, LARGE = (256, 96, 48), (512, 1024, 128, 64), (128, 64, 40, 256), (32, 64, 16)
+GREEDY, SAMPLED, SCORED, LARGE = (256, 96, 48, 32), (256, 512, 128, 1024), (128, 64, 40, 256), (32, 64, 16)
 
 HEADLINE = {
     "A1": Workload("toy model, 1,200 prompts, 6 greedy tokens", toy_decoding, GREEDY, 3),
@@ -101,7 +101,7 @@ HEADLINE = {
     "smollm2-single": Workload(
         "SmolLM2-135M, 4 prompts one by one", partial(public_decoding, "smollm2", True), (1,), 2.5
     ),
-    "minilm": Workload("MiniLM-L6 judge, 256 query and passage pairs", passage_ranking, (8, 4, 16), 1.3),
+    "minilm": Workload("MiniLM-L6 judge, 256 query and passage pairs", passage_ranking, (4, 8, 16, 2), 1.3),
 }
 
 SHAPES = {
