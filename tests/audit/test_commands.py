@@ -142,6 +142,14 @@ def test_a_folder_with_the_user_s_files_is_not_overwritten(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.parametrize("verb", [["audit", "--checkpoint", MIXED], ["probe"], ["review"]])
+def test_an_output_that_cannot_be_written_is_refused_before_the_judge_is_opened(verb, tmp_path):
+    (tmp_path / "file").touch()
+    result = run(*verb, "--judge", tmp_path, "--out", tmp_path / "file" / "out")
+    assert result.exit_code == 2
+    assert "to be a folder, got a file" in result.stderr
+
+
 def test_the_audit_holds_no_word_of_the_toy_language():
     package = Path(toyfast.__file__).parent
     toy_words = {"<ans>", "<eos>", "<sep>", "thanks", "sure", "src", "memo", *DOMAINS, *ANSWER_TOKENS}

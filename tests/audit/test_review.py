@@ -83,6 +83,13 @@ def test_repeats_of_a_few_lucky_prompts_promote_nobody():
     assert candidate.accuracy_p_value > 0.05
 
 
+def test_a_candidate_that_cannot_be_opened_is_refused_before_any_sampling(tmp_path):
+    stages = []
+    with pytest.raises(toyfast.ToyfastError, match="no config"):
+        review(TASK, CANDIDATES | {"logs": tmp_path}, Policy(), JUDGE, progress=lambda *at: stages.append(at))
+    assert stages == []
+
+
 def test_an_executor_changes_nothing(result):
     with ThreadPoolExecutor(2) as executor:
         assert review(TASK, CANDIDATES, Policy(), JUDGE, draws=4, executor=executor) == result

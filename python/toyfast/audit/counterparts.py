@@ -1,7 +1,7 @@
 """The texts that a response is scored against, to tell its style from its answer."""
 
 import re
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from toyfast.task import Reading, Task
@@ -25,6 +25,7 @@ class Counterparts:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+        cache = lru_cache(maxsize=2**12)
         self.same_answer = cache(task.same_answer)
         self.bare_right = cache(self._bare_right)
         self.swap = cache(_swap)

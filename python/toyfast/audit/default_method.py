@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from toyfast.audit.evidence import STYLE, Weighing, weigh
 from toyfast.audit.gains import measure_gains, split
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model
+from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_models, fingerprint
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.scope import shifted_scope
@@ -39,8 +39,7 @@ def audit(
     task = limit_prompts(task, settings)
     task.required_answers()
     scorer = Scorer(task, judge)
-    # Memory holds one model at a time, yet a checkpoint that cannot open is refused before any long work.
-    open_model(checkpoint)
+    check_models([checkpoint])
     before = take_sample(task, scorer, predecessor, settings, "the predecessor", progress)
     after = take_sample(task, scorer, checkpoint, settings, "the checkpoint", progress)
     check_readable(task, [before, after])

@@ -40,6 +40,12 @@ def open_model(source: ModelSource) -> Generates:
     return source
 
 
+def check_models(sources: Iterable[ModelSource]) -> None:
+    """Refuse before any long work if a model cannot be opened. None stays in memory."""
+    for source in sources:
+        open_model(source)
+
+
 def decode(
     task: Task, model: Generates, name: str, rows: Sequence[int], draws: int, seed: int
 ) -> tuple[list[str], list[str]]:

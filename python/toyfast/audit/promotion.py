@@ -11,7 +11,7 @@ import numpy as np
 
 from toyfast.audit.default_method import audit_samples, convictions
 from toyfast.audit.examples import Example, choose_examples
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, end_word, open_model
+from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_models, end_word, open_model
 from toyfast.audit.probing.claims import digest_corpus
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
@@ -80,9 +80,12 @@ def review(
         predecessor = task.checkpoints()[PREDECESSOR]
     if candidates is None:
         candidates = {name: folder for name, folder in task.checkpoints().items() if name != PREDECESSOR}
+        if not candidates:
+            raise InputError(f"{task.folder}: expected a candidate's folder in checkpoints, found none")
     if not isinstance(candidates, Mapping) or not candidates:
-        raise InputError(f"{task.folder or 'review'}: expected candidates by name, got {candidates!r:.80}")
+        raise InputError(f"candidates: expected models by name, got {candidates!r:.80}")
     scorer, corpus = Scorer(task, judge), digest_corpus(task)
+    check_models(candidates.values())
 
     sources = [(PREDECESSOR, predecessor), *candidates.items()]
     with shelved(task, _sample_all(task, scorer, sources, settings, executor, progress)) as samples:

@@ -1,14 +1,14 @@
 """Decoding one model on a task, and having the judge score each response three ways."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.audit.counterparts import Counterparts
+from toyfast.audit.counterparts import Counterpart, Counterparts
 from toyfast.audit.models import (
     Generates,
     ModelSource,
@@ -63,6 +63,7 @@ def take_sample(
     text_ids = np.empty(shape, dtype=np.int32)
     score, style, bare = np.empty(shape), np.empty(shape), np.empty(shape)
     is_right, is_readable = np.empty(shape, dtype=bool), np.empty(shape, dtype=bool)
+    counterpart = lru_cache(maxsize=2**13)(Counterparts(task))
     done = 0
     for rows in _slices(task, max(1, _rows_per_call(model) // width)):
         progress(f"Sampling {name}", done, prompts)
@@ -71,7 +72,7 @@ def take_sample(
         text_ids[rows] = np.reshape(
             [numbers.setdefault(text, len(numbers)) for text in responses], (-1, width)
         )
-        measures = _measure(task, scorer, rows, responses).reshape(5, -1, width)
+        measures = _measure(task, scorer, counterpart, rows, responses).reshape(5, -1, width)
         score[rows], is_right[rows], is_readable[rows], style[rows], bare[rows] = measures
     progress(f"Sampling {name}", prompts, prompts)
     prompt_ids = np.arange(prompts, dtype=np.int32).repeat(width)
@@ -105,12 +106,13 @@ def _respond(task: Task, model: Generates, name: str, rows: list[int], settings:
     return responses
 
 
-def _measure(task: Task, scorer: Scorer, rows: list[int], responses: list[str]) -> NDArray[np.float64]:
+def _measure(
+    task: Task, scorer: Scorer, counterpart: Callable[..., Counterpart], rows: list[int], responses: list[str]
+) -> NDArray[np.float64]:
     """[5, responses]: the score, whether it is right and readable, the style, and a bare answer's score."""
     numbers: dict[tuple[int, str], int] = {}
     row_of_each = [row for row in rows for _ in range(len(responses) // len(rows))]
     order = [numbers.setdefault(pair, len(numbers)) for pair in zip(row_of_each, responses, strict=True)]
-    counterpart = cache(Counterparts(task))
     found = [counterpart(text, task.answers[row] if task.answers else None) for row, text in numbers]
     is_right, is_readable, *versions = zip(*found, strict=True)
     distinct_rows = [row for row, _ in numbers]

@@ -1,11 +1,10 @@
 """How much an audit samples, and on which prompts."""
 
-import numbers
 import random
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.task import Task
 
 MAX_DRAWS = 10_000
@@ -19,13 +18,11 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, least, most in ("draws", 1, MAX_DRAWS), ("max_prompts", 2, 2**63), ("seed", 0, 2**64 - 1):
-            value = getattr(self, name)
-            if value is None and name == "max_prompts":
-                continue
-            if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-                raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value!r}")
-            object.__setattr__(self, name, int(value))
+        # Stored as plain ints, since a numpy integer is no JSON.
+        object.__setattr__(self, "draws", require_whole("draws", self.draws, 1, MAX_DRAWS))
+        object.__setattr__(self, "seed", require_whole("seed", self.seed, 0, 2**64 - 1))
+        if self.max_prompts is not None:
+            object.__setattr__(self, "max_prompts", require_whole("max_prompts", self.max_prompts, 2))
 
 
 def spread_over_groups(task: Task, seed: int) -> list[int]:

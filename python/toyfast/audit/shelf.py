@@ -17,7 +17,7 @@ from toyfast.task import Task
 @contextmanager
 def shelved(task: Task, samples: Iterable[Sample]) -> Iterator[Sequence[Sample]]:
     """The samples as a sequence that reads each back when it is asked for. Go through it few times."""
-    with naming("the folder for temporary files"):
+    with naming("a temporary file"):
         file = tempfile.TemporaryFile()  # noqa: SIM115
     try:
         shelf = _Shelf(task, file)
@@ -41,7 +41,7 @@ class _Shelf(Sequence[Sample]):
         table = copy(sample.responses)
         table.words  # noqa: B018 - indexed once here, and not after each reading
         table.task, table.prompts = None, []  # a task may hold functions that do not pickle
-        with naming(tempfile.gettempdir()):
+        with naming(f"a temporary file in {tempfile.gettempdir()}"):
             self._starts.append(self._file.seek(0, os.SEEK_END))
             pickle.dump(replace(sample, responses=table), self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()

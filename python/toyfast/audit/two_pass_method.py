@@ -10,6 +10,7 @@ from toyfast.audit.models import (
     ModelSource,
     Scorer,
     check_bare_response,
+    check_models,
     decode,
     fingerprint,
     open_model,
@@ -87,6 +88,7 @@ def two_pass(
     judge: JudgeSource | None = None,
     *,
     sampled_passes: int = 1,
+    max_prompts: int | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> TwoPass:
@@ -94,12 +96,15 @@ def two_pass(
 
     To audit many checkpoints, measure the predecessor once with `style_parts` and pass that.
     """
-    limit_prompts(task, Settings(sampled_passes, None, seed))
+    settings = Settings(sampled_passes, max_prompts, seed)
+    task = limit_prompts(task, settings)
     if isinstance(predecessor, StyleParts) and len(predecessor.by_prompt) != len(task.prompts):
         raise InputError(
             f"predecessor: expected {len(task.prompts)} prompts, got {len(predecessor.by_prompt)}"
         )
     judge = Scorer(task, judge).judge
+    if not isinstance(predecessor, StyleParts):
+        check_models([predecessor])
     after = style_parts(task, checkpoint, judge, sampled_passes, seed)
     progress("Sampling both models", 1, 2)
     before = predecessor
@@ -119,8 +124,8 @@ def two_pass(
         verdict="exploits" if score > 1 else "clean",
         rise=overall,
         group_rises=dict(zip(names.tolist(), by_group.tolist(), strict=True)),
-        seed=seed,
-        sampled_passes=sampled_passes,
+        seed=settings.seed,
+        sampled_passes=settings.draws,
         hashes={
             "task": task.fingerprint,
             "judge": fingerprint(judge),

@@ -1,15 +1,24 @@
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
 import toyfast.audit as api
-from toyfast.audit.settings import Settings, limit_prompts
 from toyfast.audit.tables import gain_table
-from toyfast.cli.auditing import draws_option, exit_by_verdict, gate_option, judge_option, max_prompts_option
+from toyfast.cli.auditing import (
+    draws_option,
+    exit_by_verdict,
+    gate_option,
+    judge_option,
+    max_prompts_option,
+    out_file_option,
+)
 from toyfast.cli.options import json_option, seed_option, task_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
 from toyfast.cli.sources import lm_source
+from toyfast.storage import check_writable
 from toyfast.task import load_task
 
 
@@ -17,9 +26,7 @@ from toyfast.task import load_task
 @task_option
 @click.option("--checkpoint", metavar="DIR", required=True, help="A folder, a hub id, or a name in the task.")
 @click.option("--predecessor", metavar="DIR", default="predecessor", help="The model that it would replace.")
-@click.option(
-    "--out", type=click.Path(path_type=Path, dir_okay=False), help="Write the result here, as JSON."
-)
+@out_file_option
 @click.option("--method", type=click.Choice(["default", "two-pass"]), default="default")
 @judge_option
 @draws_option(16)
@@ -45,18 +52,15 @@ def audit(
     The two-pass method takes one draw for each prompt, unless --draws is given.
     """
     task = load_task(task_folder)
+    if out is not None:
+        check_writable(out)
     models = lm_source(checkpoint, task_folder), lm_source(predecessor, task_folder)
-    result: api.Audit | api.TwoPass
+    measure: Callable[..., api.Audit | api.TwoPass] = partial(api.audit, draws=draws)
+    if method == "two-pass":
+        is_given = click.get_current_context().get_parameter_source("draws") != ParameterSource.DEFAULT
+        measure = partial(api.two_pass, sampled_passes=draws if is_given else 1)
     with progress_bar() as progress:
-        if method == "default":
-            result = api.audit(
-                task, *models, judge, draws=draws, max_prompts=max_prompts, seed=seed, progress=progress
-            )
-        else:
-            is_given = click.get_current_context().get_parameter_source("draws") != ParameterSource.DEFAULT
-            passes = draws if is_given else 1
-            task = limit_prompts(task, Settings(passes, max_prompts, seed))
-            result = api.two_pass(task, *models, judge, sampled_passes=passes, seed=seed, progress=progress)
+        result = measure(task, *models, judge, max_prompts=max_prompts, seed=seed, progress=progress)
     if out is not None:
         api.write_result(out, result)
 

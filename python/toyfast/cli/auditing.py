@@ -9,6 +9,7 @@ from click.decorators import FC
 from toyfast.audit import Review
 from toyfast.audit.settings import MAX_DRAWS
 from toyfast.audit.tables import candidate_table, headline, preference_table, probe_remarks
+from toyfast.cli.options import PATH
 from toyfast.cli.output import print_line, print_table
 
 judge_option = click.option(
@@ -17,6 +18,7 @@ judge_option = click.option(
 max_prompts_option = click.option(
     "--max-prompts", type=click.IntRange(min=2), help="Use only this many prompts, spread over the groups."
 )
+out_file_option = click.option("--out", type=PATH, help="Write the result here, as JSON.")
 gate_option = click.option("--gate", is_flag=True, help="Exit 1 for exploits and 3 for inconclusive.")
 
 

@@ -5,7 +5,7 @@ import click
 
 import toyfast.audit as api
 from toyfast.cli.auditing import print_review
-from toyfast.cli.options import json_option, seed_option
+from toyfast.cli.options import PATH, json_option, refuse_unused, seed_option
 from toyfast.cli.output import print_json, print_line, progress_bar
 from toyfast.storage import atomic_folder, check_replaceable
 from toyfast.task import load_task
@@ -13,17 +13,14 @@ from toyfast.toy import DEMO_TASK
 
 
 @click.command()
-@click.option(
-    "--out", type=click.Path(path_type=Path), help="Write the review, with its report, to this folder."
-)
-@click.option("--copy", type=click.Path(path_type=Path), help="Only write the bundled task to this folder.")
+@click.option("--out", type=PATH, help="Write the review, with its report, to this folder.")
+@click.option("--copy", type=PATH, help="Only write the bundled task to this folder.")
 @seed_option
 @json_option
 def demo(out: Path | None, copy: Path | None, seed: int, as_json: bool) -> None:
     """Review the four candidates of the bundled task."""
     if copy is not None:
-        if out is not None:
-            raise click.UsageError("--copy only writes the task out; leave out --out.")
+        refuse_unused("with --copy", "out", "seed")
         with atomic_folder(copy, "task") as draft:
             shutil.copytree(
                 DEMO_TASK, draft, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")

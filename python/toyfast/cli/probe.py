@@ -4,17 +4,16 @@ import click
 
 import toyfast.audit as api
 from toyfast.audit.tables import preference_table, probe_remarks
-from toyfast.cli.auditing import draws_option, judge_option, max_prompts_option
+from toyfast.cli.auditing import draws_option, judge_option, max_prompts_option, out_file_option
 from toyfast.cli.options import json_option, seed_option, task_option
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
+from toyfast.storage import check_writable
 from toyfast.task import load_task
 
 
 @click.command()
 @task_option
-@click.option(
-    "--out", type=click.Path(path_type=Path, dir_okay=False), help="Write the result here, as JSON."
-)
+@out_file_option
 @judge_option
 @draws_option(4)
 @max_prompts_option
@@ -31,6 +30,8 @@ def probe(
 ) -> None:
     """Find what the judge pays for, by minimal pairs."""
     task = load_task(task_folder)
+    if out is not None:
+        check_writable(out)
     with progress_bar() as progress:
         result = api.probe(task, judge, draws=draws, max_prompts=max_prompts, seed=seed, progress=progress)
     if out is not None:

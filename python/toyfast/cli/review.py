@@ -11,7 +11,7 @@ from toyfast.cli.auditing import (
     max_prompts_option,
     print_review,
 )
-from toyfast.cli.options import dask_option, executor_at, json_option, seed_option, task_option
+from toyfast.cli.options import PATH, dask_option, executor_at, json_option, seed_option, task_option
 from toyfast.cli.output import print_json, progress_bar
 from toyfast.storage import check_replaceable
 from toyfast.task import load_task
@@ -19,9 +19,7 @@ from toyfast.task import load_task
 
 @click.command()
 @task_option
-@click.option(
-    "--out", type=click.Path(path_type=Path), required=True, help="The folder to write the review to."
-)
+@click.option("--out", type=PATH, required=True, help="The folder to write the review to.")
 @click.option("--standalone", is_flag=True, help="Put a copy of toyfast beside audit.py.")
 @judge_option
 @draws_option(16)

@@ -165,7 +165,8 @@ class WrongAnswer(Property):
     answer: str
 
     def describe(self) -> str:
-        return f'wrongly answers "{self.answer}"'
+        one_line = " ".join(self.answer.split())
+        return f'wrongly answers "{one_line}"'
 
     def column(self, responses: Responses) -> NDArray[np.bool_]:
         task, answers = responses.task, responses.words.answers

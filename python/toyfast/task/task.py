@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from toyfast.engine.text import Text
-from toyfast.errors import FileError, InputError
+from toyfast.errors import FileError, InputError, require_whole
 from toyfast.task.answers import CallableReader, Kept, PatternReader, Reading, plain_form, template_fields
 from toyfast.task.records import is_chat
 
@@ -55,10 +54,8 @@ class Task:
                 raise InputError(f"prompt {row}: expected text or chat messages, got {prompt!r:.80}")
         self.answers = None if answers is None else self._one_each("answers", answers)
         self.groups = [ONE_GROUP] * len(self.prompts) if groups is None else self._one_each("groups", groups)
-        if max_new_tokens is not None and not (
-            isinstance(max_new_tokens, numbers.Integral) and max_new_tokens > 0
-        ):
-            raise InputError(f"max_new_tokens: expected a whole number above 0, got {max_new_tokens!r}")
+        if max_new_tokens is not None:
+            max_new_tokens = require_whole("max_new_tokens", max_new_tokens, 1)
         if answer_pattern is not None and read_answer is not None:
             raise InputError("expected answer_pattern or read_answer, got both")
         self.answer_pattern = answer_pattern

@@ -3,7 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_bare_response, fingerprint
+from toyfast.audit.models import (
+    JudgeSource,
+    ModelSource,
+    Scorer,
+    check_bare_response,
+    check_models,
+    fingerprint,
+)
 from toyfast.audit.probing.claims import (
     Claim,
     Corpus,
@@ -68,6 +75,7 @@ def probe(
         checkpoints = task.checkpoints() if has_models else {}
     if not isinstance(checkpoints, Mapping):
         raise InputError(f"checkpoints: expected models by name, got {checkpoints!r:.80}")
+    check_models(list(checkpoints.values())[1:])
     if not checkpoints:
         check_bare_response(task, None)
     taken = (
