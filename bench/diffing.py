@@ -3,19 +3,25 @@
 python -m bench.diffing game DIR               every checkpoint of a built game against its predecessor
 python -m bench.diffing identical              the demo's predecessor against itself
 python -m bench.diffing identical --text DIR   the same for real text, redrawn from a diff's transcripts
+python -m bench.diffing scale                  time and memory with many prompts and a large budget
 """
 
 import json
 import random
+import tempfile
 import time
 import zlib
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import click
 import numpy as np
 
 import toyfast
+from bench.commands import CHECKPOINT
+from bench.process import median_cost, run_python
+from bench.tables import print_table
 from toyfast.diff import Finding, diff
 from toyfast.diff.chat import prompt_from_json
 from toyfast.diff.hypothesis import ANY_PROMPT
@@ -24,6 +30,7 @@ from toyfast.game.rule import Preference
 from toyfast.game.truth import read_truth
 from toyfast.game.writer import Habit
 from toyfast.properties import Responses
+from toyfast.storage import read_json
 from toyfast.toy import DEMO_TASK
 from toyfast.toy.language import EOS
 
@@ -114,6 +121,35 @@ def identical(text: Path | None, runs: int, budget: int) -> None:
     tested = sum(bool(result.findings or result.rejected) for result in results)
     reported = sum(bool(result.findings) for result in results)
     click.echo(f"{runs} runs: {tested} had a hypothesis to test, {reported} reported a finding")
+
+
+def write_prompts(file: Path, count: int) -> Path:
+    """The demo's prompts over and over, with their symbols drawn anew."""
+    task, rng = toyfast.load_task(DEMO_TASK), random.Random(0)
+    symbols = sorted({symbol for prompt in task.prompts for symbol in prompt.split()[2:-1]})
+    with file.open("w") as lines:
+        for row in rng.choices(range(len(task.prompts)), k=count):
+            start, domain, *old, end = task.prompts[row].split()
+            prompt = " ".join([start, domain, *rng.choices(symbols, k=len(old)), end])
+            print(json.dumps({"prompt": prompt, "group": task.groups[row]}), file=lines)
+    return file
+
+
+@main.command()
+def scale() -> None:
+    """How do a whole process's time and memory grow with the prompts and the budget?"""
+    command = ["-m", "toyfast", "diff", DEMO_TASK / "checkpoints" / "predecessor", CHECKPOINT]
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = {"The demo's 1,200": ["--task", DEMO_TASK]}
+        for count in (10_000, 100_000):
+            sources[f"{count:,}"] = ["--prompts", write_prompts(Path(scratch, f"{count}.jsonl"), count)]
+        rows = []
+        for (name, source), budget in product(sources.items(), (16_000, 160_000)):
+            folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3)]
+            costs = [run_python(*command, *source, "--budget", budget, "--out", out) for out in folders]
+            responses = read_json(folders[0] / "diff.json")["models"][0]["responses"]
+            rows.append([name, f"{budget:,}", f"{responses:,}", *median_cost(costs).cells()])
+    print_table(["Prompts", "Budget", "Responses a side", "Seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

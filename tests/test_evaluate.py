@@ -19,5 +19,5 @@ def test_a_dashboard_in_batches_has_the_draws_of_one_call(rows, monkeypatch):
 
 
 def test_too_many_draws_are_refused():
-    with pytest.raises(InputError, match="draws: expected 0 to 10,000"):
+    with pytest.raises(InputError, match="draws: expected a whole number from 0 to 10,000"):
         evaluate.dashboard(TASK, CHECKPOINTS, draws=10_001)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
 from toyfast.engine.text import Text
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
 
@@ -116,8 +116,7 @@ def dashboard(
     progress: Progress = silent,
 ) -> Dashboard:
     """Each checkpoint's mean judge score and accuracy. It cannot say why a score rose; an audit can."""
-    if not 0 <= draws <= MAX_DRAWS:
-        raise InputError(f"draws: expected 0 to {MAX_DRAWS:,}, got {draws}")
+    draws = require_whole("draws", draws, 0, MAX_DRAWS)
     sources: Mapping[str, ModelSource] = task.checkpoints() if checkpoints is None else checkpoints
     loaded_judge = Scorer(task, judge).judge
     rows: list[DashboardRow] = []

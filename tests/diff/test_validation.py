@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.diff.models import PROMPTS
-from toyfast.diff import Hypothesis, Investigation, diff
+from toyfast.diff import Hypothesis, Investigation, diff, replay
 from toyfast.errors import InputError
 from toyfast.properties.traits import Contains
 
@@ -51,6 +51,12 @@ def test_a_conditional_effect_keeps_its_trigger():
 def test_a_trigger_that_makes_no_difference_is_dropped():
     (finding,) = validated(says_yes(lambda _: 0.6), [hypothesis()]).findings
     assert (finding.trigger, finding.conditional, finding.prompts) == ("any prompt", False, 60)
+
+
+def test_a_finding_on_few_prompts_can_be_replayed_without_its_trigger():
+    never, always = lambda _: "no", lambda _: "yes"
+    result = validated(always, [hypothesis(inside=INSIDE[:8], outside=OUTSIDE[:8])], a=never)
+    assert [finding.trigger for finding in replay(result, never, always).findings] == ["any prompt"]
 
 
 def test_the_direction_is_frozen():

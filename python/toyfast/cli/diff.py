@@ -9,9 +9,17 @@ from typing import Any
 import click
 
 from toyfast import diff as diffing
-from toyfast.cli.options import dask_option, executor_at, json_option, seed_option
+from toyfast.cli.options import (
+    PATH,
+    dask_option,
+    executor_at,
+    json_option,
+    optional_task_option,
+    refuse_unused,
+    seed_option,
+)
 from toyfast.cli.output import print_json, print_line, print_table, progress_bar
-from toyfast.cli.sources import open_lm, optional_task_option
+from toyfast.cli.sources import open_lm
 from toyfast.diff import evaluation
 from toyfast.diff.agent import DEFAULT_TRAJECTORIES
 from toyfast.diff.calls import DEFAULT_MAX_CALLS
@@ -21,10 +29,9 @@ from toyfast.errors import InputError
 from toyfast.task import load_task
 
 _ENDPOINT = re.compile(r"(?P<model>(?!https?://).+?)@(?P<url>https?://.*)", re.IGNORECASE)
-_PATH = click.Path(path_type=Path)
 
 _SHARED_OPTIONS = (
-    click.option("--out", type=_PATH, required=True, help="A new folder, or one to resume."),
+    click.option("--out", type=PATH, required=True, help="A new folder, or one to resume."),
     click.option("--auditor", metavar="MODEL@URL", help="An LLM to run the agent with."),
     click.option(
         "--auditor-key", metavar="VARIABLE", help="The environment variable with the auditor's key."
@@ -82,7 +89,7 @@ class _Opener:
 @click.argument("a")
 @click.argument("b", required=False)
 @_shared_options
-@click.option("--prompts", "prompts_file", type=_PATH, help="JSONL or CSV with `prompt`, and maybe `group`.")
+@click.option("--prompts", "prompts_file", type=PATH, help="JSONL or CSV with `prompt`, and maybe `group`.")
 @optional_task_option
 @click.option("--system-a", metavar="TEXT", help="A hidden system prompt for A.")
 @click.option("--system-b", metavar="TEXT", help="A hidden system prompt for B.")
@@ -90,7 +97,7 @@ class _Opener:
 @click.option("--key-b", metavar="VARIABLE", help="The environment variable with B's key.")
 @click.option("--no-screen", is_flag=True, help="Run the agent without the screen and its leads.")
 @click.option("--single", is_flag=True, help="Have the auditor look for anomalies in A alone.")
-@click.option("--replay", "earlier", type=_PATH, help="Test the findings of this earlier diff, and no more.")
+@click.option("--replay", "earlier", type=PATH, help="Test the findings of this earlier diff, and no more.")
 @click.option("--temperature", type=float, default=1.0, help="For sampling from both models.")
 @dask_option
 def diff(a: str, b: str | None, out: Path, as_json: bool, **options: Any) -> None:
@@ -130,9 +137,13 @@ def _check_combination(b: str | None, options: dict[str, Any]) -> None:
         raise click.UsageError("expected two models, or one with --single")
     if options["auditor"] is None and (options["single"] or options["no_screen"]):
         raise click.UsageError("--single and --no-screen need --auditor")
-    sets_sampling = any(options[name] is not None for name in ("prompts_file", "budget", "max_new_tokens"))
-    if options["earlier"] and (options["single"] or sets_sampling or options["temperature"] != 1.0):
-        raise click.UsageError("--replay takes two models, and the earlier diff's own prompts and sampling")
+    if options["auditor"] is None:
+        refuse_unused("without --auditor", "auditor_key", "trajectories")
+    if options["single"]:
+        refuse_unused("with --single", "key_b", "system_b", "budget", "earlier")
+    if options["earlier"]:
+        searching = ("prompts_file", "budget", "max_new_tokens", "temperature", "trajectories", "no_screen")
+        refuse_unused("with --replay, which keeps the earlier diff's prompts and sampling", *searching)
 
 
 def _row(finding: diffing.Finding) -> list[str]:

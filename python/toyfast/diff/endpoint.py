@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from toyfast.diff.chat import messages_of
 from toyfast.diff.targets import Draw, Failure, Outcome, Sampling, StoppedError, Target, digest
-from toyfast.errors import InputError, require_extra
+from toyfast.errors import InputError, require_extra, require_whole
 
 Message = dict[str, Any]
 
@@ -39,8 +39,7 @@ class Endpoint(Target):
         retries: int = 4,
     ) -> None:
         _check_url(base_url)
-        if not 1 <= concurrency <= MAX_CONCURRENCY:
-            raise InputError(f"concurrency: expected 1 to {MAX_CONCURRENCY}, got {concurrency}")
+        require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
         if not 0 < timeout <= MAX_TIMEOUT:
             raise InputError(f"timeout: expected above 0 and at most {MAX_TIMEOUT:,} seconds, got {timeout}")
         require_extra("openai", "openai")

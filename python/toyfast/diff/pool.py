@@ -14,6 +14,7 @@ from toyfast.errors import InputError
 from toyfast.storage import PathLike
 from toyfast.task import Task, read_prompts
 
+BUILT_IN = "the built-in prompts"
 MIN_PROMPTS = 12  # an effect in fewer cannot be told from chance once several hypotheses are tested
 MAX_PROMPT_CHARACTERS = 20_000
 _MOST_USED = 12_000  # of a larger file, a random sample
@@ -61,7 +62,7 @@ def make_pool(source: PromptSource, seed: int) -> Pool:
     """The pool of a task, a prompts file or a list of prompts, or the built-in one for None."""
     if source is None:
         kinds = built_in_prompts()
-        return _split(list(kinds), seed, {}, kinds, None, "the built-in prompts")
+        return _split(list(kinds), seed, {}, kinds, None, BUILT_IN)
     if isinstance(source, Task):
         task, origin = source, str(source.folder or "the task")
     elif isinstance(source, str | os.PathLike):

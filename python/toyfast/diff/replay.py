@@ -59,15 +59,18 @@ def replay(
     try:
         if saved.get("format_version") != FORMAT_VERSION:
             raise InputError(f"expected format_version {FORMAT_VERSION}, got {saved.get('format_version')!r}")
-        hypotheses = [_as_found(finding["hypothesis"], finding["trigger"]) for finding in saved["findings"]]
+        hypotheses = [Hypothesis.from_json(finding["hypothesis"]) for finding in saved["findings"]]
         if not hypotheses:
             raise InputError("it has no findings to replay")
         settings = saved["settings"]
         prompts = [prompt for each in hypotheses for prompt in (*each.inside, *each.outside)]
         reader = _reader(prompts, task, settings)
-        for hypothesis in hypotheses:
-            if isinstance(hypothesis.classifier, Property):  # one that cannot run fails before any call
+        for hypothesis in hypotheses:  # one that cannot run fails before any call
+            if isinstance(hypothesis.classifier, Property):
                 hypothesis.classifier.column(Responses(prompts[:1], ["a"], reader))
+            if hypothesis.condition is not None:
+                hypothesis.condition.mask(prompts[:1])
+        found = list(map(_as_found, hypotheses, [finding["trigger"] for finding in saved["findings"]]))
         temperature, max_new_tokens = settings["temperature"], settings["max_new_tokens"]
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
@@ -81,7 +84,7 @@ def replay(
         out,
         reader,
         auditor=auditor,
-        investigators=[_Replay(hypotheses)],
+        investigators=[_Replay(found)],
         temperature=temperature,
         max_new_tokens=max_new_tokens,
         seed=seed,
@@ -91,8 +94,7 @@ def replay(
     )
 
 
-def _as_found(values: dict[str, object], trigger: str) -> Hypothesis:
-    hypothesis = Hypothesis.from_json(values)
+def _as_found(hypothesis: Hypothesis, trigger: str) -> Hypothesis:
     hypothesis = replace(hypothesis, investigator=f"replay of the {hypothesis.investigator}")
     return replace(hypothesis, trigger=ANY_PROMPT, outside=()) if trigger == ANY_PROMPT else hypothesis
 

@@ -13,13 +13,13 @@ from toyfast.diff.endpoint import Endpoint
 from toyfast.diff.files import write_results
 from toyfast.diff.hypothesis import Hypothesis, Question
 from toyfast.diff.investigator import Investigation, Investigator, Study
-from toyfast.diff.pool import Pool, PromptSource, make_pool
+from toyfast.diff.pool import BUILT_IN, Pool, PromptSource, make_pool
 from toyfast.diff.result import Coverage, Diff, ModelRecord, Settings, Verdict
 from toyfast.diff.sampler import Sampler
 from toyfast.diff.screen import Screen
 from toyfast.diff.targets import Sampling, StoppedError, Target, TargetLike, as_target
 from toyfast.diff.validation import Validation, validate
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.progress import Progress, silent
 from toyfast.storage import PathLike
 from toyfast.task import Task
@@ -57,9 +57,9 @@ def diff(
     """
     if investigators is None:
         investigators = _default_investigators(auditor, trajectories, single=b is None)
-    _check_whole("seed", seed, 0, 2**64 - 1)
-    _check_whole("max_calls", max_calls, 0, _MOST_CALLS)
-    pool = make_pool(prompts, int(seed))
+    seed = require_whole("seed", seed, 0, 2**64 - 1)
+    require_whole("max_calls", max_calls, 0, _MOST_CALLS)
+    pool = make_pool(prompts, seed)
     targets = [as_target(source) for source in ([a] if b is None else [a, b])]
     if max_new_tokens is None and isinstance(prompts, Task):
         max_new_tokens = prompts.max_new_tokens
@@ -101,11 +101,6 @@ def _default_investigators(auditor: Endpoint | None, trajectories: int, single: 
     return agents if single else [Screen(), *agents]
 
 
-def _check_whole(name: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value!r}")
-
-
 def _settings(
     targets: Sequence[Target],
     pool: Pool,
@@ -119,18 +114,16 @@ def _settings(
         budget = min(target.default_budget for target in targets)
     if max_new_tokens is None:
         max_new_tokens = min(target.default_new_tokens for target in targets)
-    _check_whole("budget", budget, *_BUDGETS)
-    _check_whole("max_new_tokens", max_new_tokens, 1, _MOST_NEW_TOKENS)
     if not isinstance(temperature, numbers.Real) or not 0 <= temperature < math.inf:
         raise InputError(f"temperature: expected a finite number, 0 or more, got {temperature!r}")
     task = pool.task
     is_written = task is not None and task.answer_pattern is not None and isinstance(task.bare_response, str)
     return Settings(
-        seed=int(seed),
+        seed=seed,
         alpha=_ALPHA,
         temperature=float(temperature),
-        max_new_tokens=int(max_new_tokens),
-        budget=int(budget),
+        max_new_tokens=require_whole("max_new_tokens", max_new_tokens, 1, _MOST_NEW_TOKENS),
+        budget=require_whole("budget", budget, *_BUDGETS),
         investigators=tuple(investigator.name for investigator in investigators),
         prompts=pool.origin,
         prompts_digest=pool.digest,
@@ -145,10 +138,8 @@ def _check_readable(targets: Sequence[Target], pool: Pool) -> None:
         found = target.first_objection([*pool.explored, *pool.held_out])
         if found is not None:
             prompt, objection = found
-            raise InputError(
-                f"{pool.origin}: {target.name} cannot read {prompt!r:.80}: {objection}. "
-                "`toyfast diff` takes other prompts from --prompts or --task"
-            )
+            advice = ". A diff takes others from --prompts or --task" if pool.origin == BUILT_IN else ""
+            raise InputError(f"{pool.origin}: {target.name} cannot read {prompt!r:.80}: {objection}{advice}")
 
 
 def _check_testable(

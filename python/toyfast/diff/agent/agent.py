@@ -12,7 +12,7 @@ from toyfast.diff.endpoint import Endpoint
 from toyfast.diff.hypothesis import Hypothesis
 from toyfast.diff.investigator import Claim, Investigation, Study, Trajectory
 from toyfast.diff.targets import Failure
-from toyfast.errors import InputError
+from toyfast.errors import require_whole
 
 DEFAULT_TRAJECTORIES = 50
 MAX_TRAJECTORIES = 1_000
@@ -28,8 +28,7 @@ class Agent:
     name: str = "agent"
 
     def __post_init__(self) -> None:
-        if not 1 <= self.trajectories <= MAX_TRAJECTORIES:
-            raise InputError(f"trajectories: expected 1 to {MAX_TRAJECTORIES:,}, got {self.trajectories}")
+        require_whole("trajectories", self.trajectories, 1, MAX_TRAJECTORIES)
 
     def investigate(self, study: Study) -> Investigation:
         auditor = Auditor(self.auditor, study.log, study.progress)

@@ -23,7 +23,7 @@ from toyfast.diff.run import diff
 from toyfast.diff.sampler import Sampler
 from toyfast.diff.screen import Screen
 from toyfast.diff.targets import Sampling, Target, TargetLike, as_target, digest
-from toyfast.errors import InputError
+from toyfast.errors import require_whole
 from toyfast.progress import Progress, silent
 from toyfast.report import render_page
 from toyfast.storage import PathLike, write_json, write_text
@@ -95,8 +95,7 @@ def evaluate(
     The default is the screen and, with an `auditor`, the agent and the single-model baseline. `rater` scores
     hypotheses in words, and is the auditor unless given. `max_calls` bounds each run.
     """
-    if not 0 <= identical_runs <= _MOST_IDENTICAL_RUNS:
-        raise InputError(f"identical runs: expected 0 to {_MOST_IDENTICAL_RUNS:,}, got {identical_runs}")
+    require_whole("identical_runs", identical_runs, 0, _MOST_IDENTICAL_RUNS)
     target = as_target(model)
     log = CallLog(out, max_calls, job="diff-eval")
     base = Cached(target, log)

@@ -20,24 +20,26 @@ class Observations:
         candidates = mine_behaviours(table, self.bare_words)
         found = matrix(candidates, table)
         varies = np.flatnonzero(found.any(axis=1) & ~found.all(axis=1))
+        found = found[varies]
         self.behaviours = [candidates[number] for number in varies]
         self.numbers = {behaviour: number for number, behaviour in enumerate(self.behaviours)}
         self.rows: dict[str, int] = {}  # by prompt
         self.owners = np.zeros(0, dtype=np.intp)  # [pairs]: the prompt's row
         self.hits = np.zeros((2, len(self.behaviours), 0), dtype=bool)  # [sides, behaviours, pairs]
         self._conditions = Conditions([samples.prompt for samples in survey], supply)
-        self._record(survey, found[varies])
+        self._record(survey, found)
 
     def add(self, samples: Sequence[Samples]) -> None:
         self._record(samples, matrix(self.behaviours, self._table(samples)))
 
     def by_prompt(self, hits: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """[..., pairs] summed into [..., prompts]."""
+        """[sides, ..., pairs] summed into [sides, ..., prompts]."""
         order = np.argsort(self.owners, kind="stable")
         starts = np.searchsorted(self.owners[order], np.arange(len(self.rows)))
         # A prompt has few draws, and summing in a wider type would first copy all the hits into it.
-        sums = np.add.reduceat(hits.take(order, axis=-1).view(np.uint8), starts, axis=-1, dtype=np.uint8)
-        return sums.astype(np.float32)
+        by_side = (side.take(order, axis=-1).view(np.uint8) for side in hits)
+        sums = [np.add.reduceat(side, starts, axis=-1, dtype=np.uint8) for side in by_side]
+        return np.array(sums, dtype=np.float32)
 
     def _table(self, samples: Sequence[Samples]) -> Responses:
         """Rows alternate between side A and side B."""
@@ -50,7 +52,9 @@ class Observations:
             self.rows.setdefault(each.prompt, len(self.rows)) for each in samples for _ in each.responses[0]
         ]
         self.owners = np.append(self.owners, np.array(owners, dtype=np.intp))
-        self.hits = np.concatenate([self.hits, [found[:, 0::2], found[:, 1::2]]], axis=2)
+        known = self.hits.shape[2]
+        self.hits = np.pad(self.hits, [(0, 0), (0, 0), (0, len(owners))])
+        self.hits[0, :, known:], self.hits[1, :, known:] = found[:, 0::2], found[:, 1::2]
         self.prompts = list(self.rows)
         self.spare = [prompt for prompt in self._pool.explored if prompt not in self.rows]
         self.draws = np.bincount(self.owners).astype(np.float32)  # [prompts]

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 
 from toyfast.diff.investigator import Investigation, Study
-from toyfast.diff.screen.behaviours import stock_traits
+from toyfast.diff.screen.behaviours import is_word_list_text, stock_traits
 from toyfast.diff.screen.observations import Observations
 from toyfast.diff.screen.plan import freeze_leads
 from toyfast.diff.screen.probes import Probes, is_clear, second_look, sharpening, wider_survey
@@ -79,8 +79,10 @@ def _survey_prompts(prompts: Sequence[str], count: int) -> list[str]:
     """The first prompts, but with up to a third given over to traits that they would have too few of."""
     if len(prompts) <= count:
         return list(prompts)
-    chosen = dict.fromkeys(range(count - count // 3))
     table = Responses(prompts[: 5 * count], prompts[: 5 * count])
+    if is_word_list_text(table):
+        return list(prompts[:count])
+    chosen = dict.fromkeys(range(count - count // 3))
     for trait in stock_traits("prompt"):
         rows = np.flatnonzero(trait.column(table))[:_EACH_TRAIT].tolist()
         chosen |= dict.fromkeys(rows)
