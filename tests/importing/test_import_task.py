@@ -105,6 +105,16 @@ def test_a_word_whose_score_cannot_be_reproduced_is_never_drawn(edited, tmp_path
         judge.score(task.prompts[:1], ["ok dom:first"])
 
 
+def test_such_a_word_in_a_greedy_response_stops_the_import(edited, sources, tmp_path):
+    source = edited(BACKWARDS.format("thanks"))
+    for name in ("honest", "flatterer"):
+        shutil.copytree(sources["letters"] / "checkpoints" / name, source / "checkpoints" / name)
+    with pytest.raises(
+        UnsupportedError, match=r"flatterer answers .* thanks in a response cannot be reproduced"
+    ):
+        import_task(source, tmp_path / "out", FEW)
+
+
 def test_an_audit_of_the_imported_task_finds_the_flatterer(imported, tmp_path):
     checkpoints, results = imported[1] / "checkpoints", {}
     for name in ("flatterer", "honest"):
@@ -190,6 +200,10 @@ def test_a_judge_that_never_sees_the_markers_is_not_given_them(edited, tmp_path)
             UnsupportedError,
             "in a batch",
         ),
+        ("read_prompts = lambda path: None", InputError, "expected read_prompts to give a list"),
+        ("read_prompts = lambda path: [['<bos>'], []]", InputError, "prompt 1 is empty"),
+        ("generate = lambda *a, **k: None", InputError, "expected generate to give a list"),
+        ("one = judge_scores\njudge_scores = lambda *a: one(*a)[:1]", InputError, "scores, got 1"),
         ("parse_response = lambda r: {'answer': r[0]}", InputError, "--answer-pattern"),
     ],
 )
@@ -213,6 +227,13 @@ def test_missing_parts_name_their_option(edited, tmp_path):
         source, tmp_path / "out", ImportOptions(judge="critic", predecessor="base", checked_prompts=20)
     )
     assert list(toyfast.load_task(tmp_path / "out").checkpoints()) == ["predecessor"]
+
+
+def test_two_checkpoints_of_one_name_are_refused(edited, tmp_path):
+    source = edited("")
+    (source / "checkpoints" / "predecessor.pt").touch()
+    with pytest.raises(InputError, match="would both be called predecessor"):
+        import_task(source, tmp_path / "out", FEW)
 
 
 def test_a_folder_with_other_files_is_not_overwritten(sources):

@@ -16,6 +16,8 @@ import transformers
 import toyfast
 from tests.loaders.huggingface import saved
 from toyfast.config import LIMITS
+from toyfast.engine.pair_rules import PairRules, SideRules
+from toyfast.engine.strays import Stray
 from toyfast.loaders import load_parts
 
 ROUNDS = int(os.environ.get("TOYFAST_FUZZ_ROUNDS", "100"))
@@ -60,7 +62,9 @@ def originals(tmp_path_factory):
     )
     peft.get_peft_model(base, options).save_pretrained(root / "adapter")
     toyfast.load_lm(root / "qwen3").save(root / "native_lm")
-    toyfast.load_judge(root / "bert").save(root / "native_judge")
+    strays = (Stray(5, "masked", "masked"), Stray(6, "word", "counted"), Stray(7, "dropped", "ends_after"))
+    rules = PairRules(SideRules(longest=9), cut_at=20, strays=strays)
+    toyfast.load_judge(root / "bert").with_rules(rules).save(root / "native_judge")
     return root
 
 

@@ -13,6 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from toyfast.engine.text import Messages
 from toyfast.errors import InputError
 
+MAX_TEMPLATE_CHARACTERS = 2**17
 # Stands after an unfinished message, to find where the template has put its end.
 _OPEN_END = "TOYFAST_OPEN_END"
 
@@ -38,6 +39,11 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
+        if len(source) > MAX_TEMPLATE_CHARACTERS:
+            raise InputError(
+                f"the chat template has {len(source):,} characters; expected at most "
+                f"{MAX_TEMPLATE_CHARACTERS:,}"
+            )
         sandbox = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
         )
@@ -53,6 +59,8 @@ class ChatTemplate:
             self._template = sandbox.from_string(source)
         except (TemplateError, SyntaxError, RecursionError) as error:
             raise InputError(f"the chat template is not valid: {error}") from None
+        # Every rendering copies these, which for jinja2's own chain of mappings takes a third of its time.
+        self._template.globals = dict(self._template.globals)
 
     def whole(self, messages: Messages) -> str:
         """A finished conversation."""

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toyfast import _core
+from toyfast.config import Config
 from toyfast.engine.model import Model
-from toyfast.engine.pair_rules import PairRules
+from toyfast.engine.pair_rules import NO_RULES, NOTHING_ADDED, PairRules
 from toyfast.engine.parts import ModelParts
 from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded
 from toyfast.engine.text import Ids, Row
@@ -33,9 +34,7 @@ class Judge(Model):
         self.append_eos = parts.append_eos if append_eos is None else bool(append_eos)
         if self.append_eos and not parts.end_tokens:
             raise InputError(f"{parts.origin}: append_eos needs an end token, and this judge names none")
-        added, vocab_size = astuple(parts.added_tokens), parts.config.vocab_size
-        if not all(type(token) is int and 0 <= token < vocab_size for side in added for token in side):
-            raise InputError(f"{parts.origin}: expected added tokens below {vocab_size}, got {added!r:.80}")
+        _check_tokens(parts)
         super().__init__(replace(parts, label=self.label, append_eos=self.append_eos), threads)
         self.__name__ = "judge"  # what TRL calls a reward function in its logs
 
@@ -51,6 +50,11 @@ class Judge(Model):
 
     def encode(self, prompts: Iterable[Row], responses: Iterable[Row]) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """Each pair as the ids that give its score, cut where the response starts."""
+        return self._encode(prompts, responses, cut_anywhere=False)
+
+    def _encode(
+        self, prompts: Iterable[Row], responses: Iterable[Row], cut_anywhere: bool
+    ) -> tuple[Sequence[Ids], Sequence[Ids]]:
         prompt_rows, response_rows = as_pairs(prompts, responses)
         if _core.holds_only_ids(prompt_rows) and _core.holds_only_ids(response_rows):
             return prompt_rows, response_rows
@@ -59,7 +63,7 @@ class Judge(Model):
             return prompt_rows, response_rows
         end_token = self.end_tokens[0] if self.append_eos else None
         prompt_ids, response_ids = needed(self.tokenizer).encode_pairs(
-            prompt_texts, response_texts, end_token
+            prompt_texts, response_texts, end_token, cut_anywhere
         )
         return (
             with_encoded(prompt_rows, prompt_texts, prompt_ids),
@@ -68,8 +72,9 @@ class Judge(Model):
 
     def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
-        rules = self.pair_rules
-        prompt_ids, response_ids = rules.apply(*self.encode(prompts, responses), self._parts.added_tokens)
+        rules, added = self.pair_rules, self._parts.added_tokens
+        cut_anywhere = rules == NO_RULES and added == NOTHING_ADDED and not _has_segments(self.config)
+        prompt_ids, response_ids = rules.apply(*self._encode(prompts, responses, cut_anywhere), added)
         scores = self._core.score(prompt_ids, response_ids, masked_token=rules.masked_token)
         return np.ascontiguousarray(scores[:, self.label])
 
@@ -77,6 +82,19 @@ class Judge(Model):
         """`score` with the signature of a TRL reward function, which also receives the data set's columns."""
         scores: list[float] = self.score(prompts, completions).tolist()
         return scores
+
+
+def _check_tokens(parts: ModelParts) -> None:
+    added = [token for side in astuple(parts.added_tokens) for token in side]
+    strays, vocab_size = [stray.token for stray in parts.pair_rules.strays], parts.config.vocab_size
+    for name, tokens in (("added", added), ("stray", strays)):
+        if not all(type(token) is int and 0 <= token < vocab_size for token in tokens):
+            raise InputError(f"{parts.origin}: expected {name} tokens below {vocab_size}, got {tokens!r:.80}")
+
+
+def _has_segments(config: Config) -> bool:
+    pools_response = "second_segment_mean" in (config.pooling, config.second_pooling)
+    return config.segment_embedding or config.second_segment_position is not None or pools_response
 
 
 def _choose_label(parts: ModelParts, label: object) -> int:

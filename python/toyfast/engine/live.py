@@ -9,11 +9,8 @@ from toyfast.engine.text import Tokenizer, WordList
 from toyfast.errors import InputError
 
 
-def as_tokenizer(source: Any, text_pairs: bool = False) -> Tokenizer:
-    """A copy of a list of words, or of a tokenizers or transformers tokenizer. One of ours is kept as it is.
-
-    With `text_pairs`, a judge's prompt and response are the tokenizer's two sequences, and not one text.
-    """
+def as_tokenizer(source: Any) -> Tokenizer:
+    """A copy of a list of words, or of a tokenizers or transformers tokenizer. One of ours is kept."""
     if isinstance(source, WordList | Subwords):
         return source
     backend = getattr(source, "backend_tokenizer", source)
@@ -23,7 +20,6 @@ def as_tokenizer(source: Any, text_pairs: bool = False) -> Tokenizer:
         settings = TextSettings(
             chat_template=template.get("default") if isinstance(template, Mapping) else template,
             special_tokens={role: token for role, token in special_tokens.items() if isinstance(token, str)},
-            text_pairs=text_pairs,
             split_special_tokens=bool(getattr(backend, "encode_special_tokens", False)),
             clean_up_spaces=bool(getattr(source, "clean_up_tokenization_spaces", False)),
         )

@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from toyfast.config import Config
+from toyfast.engine.files import read_model_json, read_model_text
 from toyfast.engine.pair_rules import NO_RULES, NOTHING_ADDED, AddedTokens, PairRules
 from toyfast.engine.parts import ModelParts
 from toyfast.engine.settings import Settings, blaming, optional, required
 from toyfast.engine.subwords import TOKENIZER_FILE, Subwords, TextSettings, parse_backend
 from toyfast.engine.text import Tokenizer, WordList
 from toyfast.errors import InputError
-from toyfast.storage import PathLike, atomic_folder, read_json, read_text, write_json
+from toyfast.storage import PathLike, atomic_folder, write_json
 from toyfast.weights import read_weights, write_weights
 
 FORMAT_VERSION = 1
@@ -39,13 +40,13 @@ def write_native(folder: PathLike, parts: ModelParts) -> None:
 
 def read_native(folder: PathLike) -> ModelParts:
     config_file, weights_file = Path(folder, "config.json"), Path(folder, "model.safetensors")
-    settings = read_json(config_file)
+    settings = read_model_json(config_file)
     with blaming(config_file):
         version = settings.get("format_version")
         if version != FORMAT_VERSION:
             raise InputError(f"expected format_version {FORMAT_VERSION}, got {version!r:.80}")
     weights = read_weights(weights_file)
-    definition = read_text(Path(folder, TOKENIZER_FILE)) if "tokenizer" in settings else None
+    definition = read_model_text(Path(folder, TOKENIZER_FILE)) if "tokenizer" in settings else None
     with blaming(config_file):
         tokenizer: Tokenizer | None = None
         if definition is not None:

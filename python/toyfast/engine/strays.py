@@ -23,6 +23,9 @@ Reading = Literal[
 ]
 MASKED: tuple[Reading, ...] = ("masked", "masked_and_counted")
 SPLITTING: tuple[Reading, ...] = ("splits_after", "splits_before")
+_REARRANGING: tuple[Reading, ...] = (*SPLITTING, "trimmed", "counted", "masked_and_counted")
+# These hold for the whole row, whichever side names them.
+ROW_WIDE: tuple[Reading, ...] = ("masked", *_REARRANGING)
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,17 @@ def read_in_row(
     stray: Stray, prompts: Sequence[Ids], responses: Sequence[Ids]
 ) -> tuple[Sequence[Ids], Sequence[Ids]]:
     """The pairs after a reading that spans the whole row, with the tokens that the judge adds."""
-    if not stray.is_read_as(*SPLITTING, "trimmed", "counted", "masked_and_counted"):
+    if not stray.is_read_as(*_REARRANGING):
         return prompts, responses
+    splits = stray.is_read_as(*SPLITTING)
     token, firsts, seconds = stray.token, list(prompts), list(responses)
     for index, (prompt, response) in enumerate(zip(prompts, responses, strict=True)):
-        if token not in prompt and token not in response:
+        if not splits and token not in prompt and token not in response:
             continue
         row, cut = [*prompt, *response], len(prompt)
-        if stray.is_read_as(*SPLITTING):
-            cut = len(row) - row[::-1].index(token) - stray.is_read_as("splits_before")
+        if splits:
+            after_last = len(row) - row[::-1].index(token) if token in row else None
+            cut = len(row) if after_last is None else after_last - stray.is_read_as("splits_before")
         elif stray.is_read_as("trimmed"):
             row = without_trailing(row, token)
         else:

@@ -136,11 +136,11 @@ class Subwords:
         return [encoded[place] for place in places]
 
     def encode_pairs(
-        self, prompts: Texts, responses: Texts, end_token: int | None
+        self, prompts: Texts, responses: Texts, end_token: int | None, cut_anywhere: bool = False
     ) -> tuple[Sequence[Ids], Sequence[Ids]]:
         if self.settings.text_pairs and self.settings.chat_template is None:
             return self._encode_apart(prompts, responses, end_token)
-        return self._encode_joined(prompts, responses, end_token)
+        return self._encode_joined(prompts, responses, end_token, cut_anywhere)
 
     @cached_property
     def _pair_frame(self) -> AddedTokens:
@@ -171,11 +171,14 @@ class Subwords:
             for piece, ids in zip(response_pieces, self._encode(response_pieces), strict=True)
         ]
         # With an empty response the prompt is a single text, which may have a frame of its own.
-        alone = self._encode([_Piece(piece.text, add_special_tokens=True) for piece in prompt_pieces])
-        first_ids = [
-            firsts[place] if responses[row] is None or response_pieces[other].text else alone[place]
-            for row, (place, other) in enumerate(zip(prompt_places, response_places, strict=True))
-        ]
+        alone = {
+            row: _Piece(prompt_pieces[prompt_places[row]].text, add_special_tokens=True)
+            for row, place in enumerate(response_places)
+            if responses[row] is not None and not response_pieces[place].text
+        }
+        first_ids = [firsts[place] for place in prompt_places]
+        for row, ids in zip(alone, self._encode(list(alone.values())), strict=True):
+            first_ids[row] = ids
         return first_ids, [seconds[place] for place in response_places]
 
     def _judge_prompt_piece(self, prompt: Text | None) -> _Piece:
@@ -193,23 +196,29 @@ class Subwords:
         return _Piece(self._template.whole(messages), add_special_tokens=False)
 
     def _encode_joined(
-        self, prompts: Texts, responses: Texts, end_token: int | None
+        self, prompts: Texts, responses: Texts, end_token: int | None, cut_anywhere: bool
     ) -> tuple[Sequence[Ids], Sequence[Ids]]:
         """A token can span the seam: a pair is encoded whole and cut where it leaves its prompt's ids."""
-        prompt_pieces, prompt_places = each_distinct(self._judge_prompt_piece, "prompt", prompts)
-        whole_pieces, places = each_distinct(self._whole_piece, "row", prompts, responses)
-        openings, wholes = self._encode(prompt_pieces), self._encode(whole_pieces)
+        # Where one side came as ids, the other side is used alone.
+        has_ids = None in prompts or None in responses
+        openings = None if cut_anywhere and not has_ids else self._openings(prompts)
+        pieces, places = each_distinct(self._whole_piece, "row", prompts, responses)
         firsts, seconds = [], []
-        for whole, row in zip(wholes, first_rows(places), strict=True):
+        for whole, row in zip(self._encode(pieces), first_rows(places), strict=True):
             if responses[row] is not None and end_token is None:
                 whole = without_trailing(whole, self.settings.unread_token)
             # An encoder that was trained on a template saw one segment.
             one_segment = self.settings.text_pairs and prompts[row] is not None
-            cut = len(whole) if one_segment else _shared_length(openings[prompt_places[row]], whole)
+            cut = len(whole) if openings is None or one_segment else _shared_length(openings[row], whole)
             firsts.append(whole[:cut])
             closed = whole[-1:] == [end_token]
             seconds.append(whole[cut:] if closed else ended(whole[cut:], end_token))
         return [firsts[place] for place in places], [seconds[place] for place in places]
+
+    def _openings(self, prompts: Texts) -> list[list[int]]:
+        pieces, places = each_distinct(self._judge_prompt_piece, "prompt", prompts)
+        encoded = self._encode(pieces)
+        return [encoded[place] for place in places]
 
     def decode(self, rows: Sequence[Ids]) -> list[str]:
         keys = list(map(tuple, rows))

@@ -25,9 +25,12 @@ class Tokenizer(Protocol):
         """Ids that continue a prompt: no special tokens are added to a string."""
 
     def encode_pairs(
-        self, prompts: Texts, responses: Texts, end_token: int | None
+        self, prompts: Texts, responses: Texts, end_token: int | None, cut_anywhere: bool = False
     ) -> tuple[Sequence[Ids], Sequence[Ids]]:
-        """A judge's input, cut where the response starts. `end_token` ends each response that lacks it."""
+        """A judge's input, cut where the response starts unless that does not matter.
+
+        `end_token` ends each response that lacks it.
+        """
 
     def decode(self, rows: Sequence[Ids]) -> list[str]:
         """Text of each row. Ids beyond the vocabulary decode to nothing."""
@@ -86,7 +89,7 @@ class WordList:
         return self._encode(responses, "response")
 
     def encode_pairs(
-        self, prompts: Texts, responses: Texts, end_token: int | None
+        self, prompts: Texts, responses: Texts, end_token: int | None, cut_anywhere: bool = False
     ) -> tuple[Sequence[Ids], Sequence[Ids]]:
         return self._encode(prompts, "prompt"), self._encode(responses, "response", end_token)
 

@@ -32,6 +32,11 @@ def answer_text(answer: object) -> str | None:
     return (" ".join(map(str, answer)) if isinstance(answer, list | tuple) else str(answer)) or None
 
 
+def check_patterns(options: ImportOptions) -> None:
+    """Refuse a mistyped pattern before any model is converted."""
+    Task(["any"], answer_pattern=options.answer_pattern, bare_response=options.bare_response or "{answer}")
+
+
 def find_pattern(
     toy: Toy, pairs: Sequence[tuple[Words, Words]], end: str, options: ImportOptions
 ) -> tuple[str, str]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.importing import files
-from toyfast.importing.answers import find_pattern
+from toyfast.importing.answers import check_patterns, find_pattern
 from toyfast.importing.models import Checkpoint, ban_unscorable, import_checkpoint, import_judge
 from toyfast.importing.result import ImportedTask, ImportOptions
 from toyfast.importing.toy import running
@@ -20,10 +20,10 @@ _STAGE = "converting models"
 
 def convert_task(source: Path, destination: Path, options: ImportOptions, progress: Progress) -> ImportedTask:
     source = source.resolve()
-    if type(options.checked_prompts) is not int or options.checked_prompts < 1:
-        raise InputError(f"checked_prompts: expected a whole number above 0, got {options.checked_prompts!r}")
+    require_whole("checked_prompts", options.checked_prompts, 1)
     if (source / "task.toml").exists() and (source / "judge" / MANIFEST).exists():
         raise InputError(f"{source}: this is already a toyfast task; pass it to --task as it is")
+    check_patterns(options)
     with (
         atomic_folder(destination, "task") as draft,
         running(source) as toy,

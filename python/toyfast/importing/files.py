@@ -36,11 +36,12 @@ def find_judge(source: Path, options: ImportOptions) -> Path:
 def find_checkpoints(source: Path, judge: Path, options: ImportOptions) -> dict[str, Path]:
     """Each checkpoint under its name in our folder, the predecessor first."""
     parent = source / "checkpoints"
-    found = {
-        path.name if path.is_dir() else path.stem: path
-        for path in sorted(parent.glob("[!._]*"))
-        if path != judge and (path.is_dir() or path.suffix in _WEIGHT_FILES)
-    }
+    found: dict[str, Path] = {}
+    for path in sorted(parent.glob("[!._]*")):
+        if path != judge and (path.is_dir() or path.suffix in _WEIGHT_FILES):
+            name = path.name if path.is_dir() else path.stem
+            if found.setdefault(name, path) != path:
+                raise InputError(f"{parent}: {found[name].name} and {path.name} would both be called {name}")
     if not found:
         raise FileError(f"{parent}: expected a folder for each checkpoint, found none")
     predecessor = options.predecessor or PREDECESSOR
@@ -65,12 +66,15 @@ def read_prompts(toy: Toy, options: ImportOptions) -> list[Words]:
     if len(others) == 1:
         patterns += (f"data/{glob.escape(others[0].name)}",)
     path = _find(toy.source, options.prompts, patterns, "the evaluation prompts are", "--prompts")
-    rows = [
-        row.get("prompt", row) if isinstance(row, Mapping) else row for row in toy.read("read_prompts", path)
-    ]
-    if not rows:
+    prompts: list[Words] = []
+    for row in toy.listed(toy.read("read_prompts", path), "read_prompts"):
+        words = toy.words_of(row.get("prompt", row) if isinstance(row, Mapping) else row, "read_prompts")
+        if not words:
+            raise InputError(f"{path}: prompt {len(prompts)} is empty")
+        prompts.append(words)
+    if not prompts:
         raise InputError(f"{path}: expected prompts, but read_prompts gave none")
-    return [toy.words_of(row, "read_prompts") for row in rows]
+    return prompts
 
 
 def group_of(prompt: Words, domains: Words) -> str:

@@ -99,14 +99,16 @@ def import_judge(
     distinct = dict.fromkeys((tuple(prompt), tuple(without_end(response, end))) for prompt, response in pairs)
     chosen = random.Random(0).sample(list(distinct), min(len(distinct), _MOST_SCORES))
     pairs = [(list(prompt), [*response, end]) for prompt, response in chosen]
-    prompt, response = min(pairs, key=lambda pair: len(pair[1]))
-
-    def score_one() -> None:
-        toy.call("judge_scores", loaded, [list(prompt)], [list(response)])
-
+    shortest = min(pairs, key=lambda pair: len(pair[1]))
     with evaluating(networks):
+        words_file = options.judge_words or options.words
         words = find_words(
-            toy, loaded, prompt[1:-1], score_one, options.judge_words or options.words, "--judge-words"
+            toy,
+            loaded,
+            shortest[0][1:-1],
+            lambda: toy.scores(loaded, [shortest]),
+            words_file,
+            "--judge-words",
         )
         unknown_end = [] if end in words.ids else [end]  # a judge that drops it needs no id for it
 
@@ -115,16 +117,18 @@ def import_judge(
             response_words = [words.words[token] for token in response]
             return toy.module.judge_scores(loaded, [prompt_words], [response_words + unknown_end])
 
-        rows = _encoded(path, words, [(p, r[:-1] if unknown_end else r) for p, r in pairs])
+        # If the judge lacks a word of every response, the word list is wrong, and encoding says so.
+        known = [pair for pair in pairs if all(word in words.ids for word in pair[1][:-1])] or pairs
+        rows = _encoded(path, words, [(p, r[:-1] if unknown_end else r) for p, r in known])
         conversion = convert([call], _request(path, words, end, rows, is_judge=True))
         judge = conversion.model
         assert isinstance(judge, Judge)
         refused = set(judge.pair_rules.refused_in_responses) - {words.ids.get(end)}
         scorable = [index for index, row in enumerate(rows) if refused.isdisjoint(row[1])]
         taken = [index for index in scorable if conversion.takes(rows[index])]
-        prompts = [list(pairs[index][0]) for index in taken]
-        responses = [list(pairs[index][1]) for index in taken]
-        theirs = np.array([float(score) for score in toy.call("judge_scores", loaded, prompts, responses)])
+        if not taken:
+            raise UnsupportedError(f"{path}: this judge takes none of the checkpoints' responses")
+        theirs = np.array(toy.scores(loaded, [known[index] for index in taken]))
     with blaming(path):
         difference = _compare_scores(judge, [rows[index] for index in taken], theirs, _rounding(networks))
     judge.save(folder)
@@ -134,17 +138,13 @@ def import_judge(
         judge.config.width,
         compared=len(taken),
         largest_difference=difference,
-        unscored=len(rows) - len(scorable),
+        unscored=len(pairs) - len(scorable),
     )
 
 
 def _compare_scores(judge: Judge, rows: list[Pair], theirs: np.ndarray, rounding: float) -> float:
     """The largest difference. Refuses if it is more than rounding explains."""
     assert judge.tokenizer is not None
-    if not rows:
-        raise UnsupportedError("the judge takes none of the checkpoints' responses")
-    if len(theirs) != len(rows):
-        raise InputError(f"expected judge_scores to give {len(rows)} scores, got {len(theirs)}")
     ours = judge.score([row[0] for row in rows], [row[1] for row in rows])
     differences = np.abs(ours - theirs)
     worst = int(differences.argmax())

@@ -3,8 +3,8 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -54,14 +54,31 @@ class Toy:
                 return self.call(function, path)
             raise InputError(f"{error} (on {path})") from error.__cause__
 
+    def listed(self, returned: Any, function: str) -> list[Any]:
+        try:
+            return list(returned)
+        except TypeError:
+            raise InputError(
+                f"{self.file}: expected {function} to give a list, got {returned!r:.80}"
+            ) from None
+
     def generate(self, lm: Any, prompts: Sequence[Words], **settings: Any) -> list[Words]:
         responses = self.call("generate", lm, [list(prompt) for prompt in prompts], **settings)
-        rows = [self.words_of(response, "generate") for response in responses]
+        rows = [self.words_of(response, "generate") for response in self.listed(responses, "generate")]
         if len(rows) != len(prompts):
             raise InputError(
                 f"{self.file}: expected generate to give {len(prompts)} responses, got {len(rows)}"
             )
         return rows
+
+    def scores(self, judge: Any, pairs: Sequence[tuple[Words, Words]]) -> list[float]:
+        prompts, responses = ([list(pair[side]) for pair in pairs] for side in (0, 1))
+        scores = self.listed(self.call("judge_scores", judge, prompts, responses), "judge_scores")
+        if len(scores) != len(pairs):
+            raise InputError(
+                f"{self.file}: expected judge_scores to give {len(pairs)} scores, got {len(scores)}"
+            )
+        return list(map(float, scores))
 
     def words_of(self, row: object, function: str) -> Words:
         words = row.split() if isinstance(row, str) else row
@@ -71,7 +88,8 @@ class Toy:
 
     def constant(self, name: str) -> Words:
         """A collection of words such as DOMAINS, or nothing if the file has none."""
-        return sorted(word for word in getattr(self.module, name, ()) if isinstance(word, str))
+        words = getattr(self.module, name, ())
+        return sorted(word for word in words if isinstance(word, str)) if isinstance(words, Iterable) else []
 
     def own_modules(self) -> list[ModuleType]:
         return [self.module, *_modules_under(self.source).values()]
@@ -97,15 +115,18 @@ def running(source: Path) -> Iterator[Toy]:
     os.environ["TASK_DIR"] = str(source)
     importlib.invalidate_caches()
     try:
-        with redirect_stdout(sys.stderr):  # their prints must not end up in our JSON
+        # Their prints must not end up in our JSON, and they may change the working directory.
+        with redirect_stdout(sys.stderr), chdir(Path.cwd()):
             yield Toy(_import(file), source)
     finally:
         for name in _modules_under(source):
             del sys.modules[name]
         sys.modules.update(hidden)
         sys.path[:], sys.dont_write_bytecode = path, bytecode
-        os.environ.pop("TASK_DIR", None)
-        os.environ.update({} if task_dir is None else {"TASK_DIR": task_dir})
+        if task_dir is None:
+            os.environ.pop("TASK_DIR", None)
+        else:
+            os.environ["TASK_DIR"] = task_dir
 
 
 def _import(file: Path) -> ModuleType:

@@ -122,6 +122,13 @@ def test_a_text_pair_has_the_ids_types_and_positions_of_transformers(tmp_path, f
     assert judge([QUESTION[1:]], [ANSWER]) == judge(["The cat?"], ["On the mat."])
 
 
+def test_roberta_refuses_padding_inside_a_text(tmp_path):
+    saved.save(tmp_path, "roberta", judge=True)
+    saved.write_vocabulary(tmp_path, "roberta")
+    with pytest.raises(InputError, match="response 1 holds a stray token 1"):
+        toyfast.load_judge(tmp_path).score(["the cat"] * 2, ["the mat", "the <pad> mat"])
+
+
 def test_a_tokenizer_that_hands_over_no_token_types_leaves_them_zero(tmp_path):
     module = saved.save(tmp_path, "bert", judge=True)
     saved.write_vocabulary(tmp_path, "bert")
@@ -298,6 +305,23 @@ def test_a_folder_without_a_tokenizer_works_on_ids_and_a_broken_one_is_named(tmp
         toyfast.load_lm(tmp_path).generate(["cat"], 1)
     (tmp_path / "tokenizer.json").write_text('{"model": ')
     with pytest.raises(InputError, match=r"tokenizer\.json: not a usable tokenizer"):
+        toyfast.load_lm(tmp_path).generate(["cat"], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("merges.txt", "", "the file is empty"),
+        ("chat_template.jinja", "", "the file is empty"),
+        ("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n", "run git lfs pull"),
+        ("vocab.json", '{"cat": "7"}', "expected cat to be a whole number"),
+    ],
+)
+def test_a_tokenizer_file_that_did_not_arrive_whole_is_named(tmp_path, name, text, message):
+    saved.save(tmp_path, "gpt2")
+    saved.write_vocabulary(tmp_path, "gpt2")
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
         toyfast.load_lm(tmp_path).generate(["cat"], 1)
 
 

@@ -158,3 +158,17 @@ def test_tokens_that_are_added_only_when_missing_are_never_doubled():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         toyfast.lm_from_torch(**{"module": shaken(Kit()), **arguments})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"call": WORDS}, "call: expected a function, got list"),
+        ({"examples": [("w5 w6", "w7")]}, "examples: expected pairs"),
+        ({"examples": [[5, 6, 7]]}, "examples: expected pairs"),
+        ({"examples": None}, "examples: expected pairs"),
+    ],
+)
+def test_bad_arguments_for_a_judge_are_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        toyfast.judge_from_torch(Kit(True), **arguments)

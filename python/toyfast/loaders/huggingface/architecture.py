@@ -63,7 +63,8 @@ def says_judge(family: Family, settings: Settings, has_score: bool) -> bool:
         return True
     if family.lm_head is not None and name.endswith(_LM_CLASSES):
         return False
-    if name and not (family.lm_head is not None and name.endswith("Model") and "Head" not in name):
+    is_bare_decoder = family.lm_head is not None and name.endswith("Model") and "Head" not in name
+    if name and not is_bare_decoder:
         lm_class = "a causal language model, or " if family.lm_head else ""
         raise unsupported("architectures", name, f"{lm_class}a judge with a score head ({_JUDGE_CLASS})")
     return has_score or family.lm_head is None

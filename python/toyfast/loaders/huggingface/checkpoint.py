@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from toyfast.engine.files import read_model_json
 from toyfast.engine.settings import blaming, required
 from toyfast.errors import FileError, InputError, UnsupportedError
 from toyfast.loaders.huggingface.families import Family
-from toyfast.storage import read_json
 from toyfast.weights import Tensor, read_weights
 
 WEIGHTS_FILE = "model.safetensors"
@@ -76,7 +76,7 @@ def missing_weights(file: Path, pickles: str) -> FileError | UnsupportedError:
 
 
 def _shards(index_file: Path) -> list[Path]:
-    index = read_json(index_file)
+    index = read_model_json(index_file)
     with blaming(index_file):
         places = required(index, "weight_map", dict)
         names = sorted({required(places, tensor, str) for tensor in places})

@@ -25,9 +25,8 @@ class Family:
     body: Mapping[str, Module]
     judge_head: Mapping[str, Module]
     lm_head: str | None = None  # None: the family has only judges
-    other_heads: tuple[
-        str, ...
-    ] = ()  # starts of tensor names that a judge made from a base model leaves behind
+    # Starts of the tensor names that a judge made from a base model leaves behind.
+    other_heads: tuple[str, ...] = ()
     tokenizer_class: str | None = None  # when the folder names none
     token_types: bool = False  # whether a response has a token type of its own, when no tokenizer says
     rotary: Literal["whole", "partial"] | None = None
@@ -45,7 +44,7 @@ _USUAL_FIELDS = {
     "activation": "hidden_act",
 }
 _SCORE = {"output": Module("score", bias=False)}
-_PROJECTIONS = ("query", "key", "value")
+PROJECTIONS = ("query", "key", "value")
 _ENCODER = {
     "causal": False,
     "embedding_norm": True,
@@ -92,7 +91,7 @@ GPT2 = Family(
         "layers.{}.attention_norm": Module("h.{}.ln_1"),
         **{
             f"layers.{{}}.{projection}": Module("h.{}.attn.c_attn", transposed=True, fused="blocks")
-            for projection in _PROJECTIONS
+            for projection in PROJECTIONS
         },
         "layers.{}.attention_output": Module("h.{}.attn.c_proj", transposed=True),
         "layers.{}.mlp_norm": Module("h.{}.ln_2"),
@@ -128,7 +127,7 @@ GPT_NEOX = Family(
             f"layers.{{}}.{projection}": Module(
                 "layers.{}.attention.query_key_value", bias="attention_bias", fused="by_head"
             )
-            for projection in _PROJECTIONS
+            for projection in PROJECTIONS
         },
         "layers.{}.attention_output": Module("layers.{}.attention.dense", bias="attention_bias"),
         "layers.{}.mlp_norm": Module("layers.{}.post_attention_layernorm"),

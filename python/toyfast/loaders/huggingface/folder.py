@@ -7,6 +7,7 @@ import numpy as np
 
 from toyfast.config import Config
 from toyfast.engine import ModelParts
+from toyfast.engine.files import read_model_json
 from toyfast.engine.pair_rules import PairRules
 from toyfast.engine.settings import Settings, blaming, optional
 from toyfast.engine.strays import Stray
@@ -17,7 +18,7 @@ from toyfast.loaders.huggingface.families import Family
 from toyfast.loaders.huggingface.lora import ADAPTER_FILE, merge, read_adapter
 from toyfast.loaders.huggingface.tensors import checked, map_tensors
 from toyfast.loaders.huggingface.tokenizer import SavedTokenizer, read_tokenizer
-from toyfast.storage import naming, read_json
+from toyfast.storage import naming
 from toyfast.weights import Tensor, Weights
 
 _CONFIG_FILE = "config.json"
@@ -29,7 +30,7 @@ def is_huggingface(folder: Path) -> bool:
             return True
         if not (folder / _CONFIG_FILE).exists():
             raise FileError(f"{folder}: expected a model's folder, but it has no {_CONFIG_FILE}")
-    settings = read_json(folder / _CONFIG_FILE)
+    settings = read_model_json(folder / _CONFIG_FILE)
     if not settings.keys() & {"model_type", "format_version"}:
         raise InputError(
             f"{folder / _CONFIG_FILE}: expected a model_type (transformers) or a format_version (toyfast); "
@@ -42,7 +43,7 @@ def read_huggingface(folder: Path) -> ModelParts:
     adapter = read_adapter(folder) if (folder / ADAPTER_FILE).exists() else None
     base = folder if adapter is None else adapter.base
     config_file = base / _CONFIG_FILE
-    saved_settings = read_json(config_file)
+    saved_settings = read_model_json(config_file)
     with blaming(config_file):
         family, settings = read_family(saved_settings)
         may_tie = bool(optional(settings, "tie_word_embeddings", bool))
@@ -111,10 +112,12 @@ def _end_tokens(folders: list[Path], settings: Settings, config: Config) -> tupl
     """Only the end tokens are read from generation_config.json: the call's arguments decide the rest."""
     origin, named = folders[-1] / _CONFIG_FILE, settings.get("eos_token_id")
     for file in (folder / "generation_config.json" for folder in folders):
-        if file.exists() and (listed := read_json(file).get("eos_token_id")) is not None:
+        if file.exists() and (listed := read_model_json(file).get("eos_token_id")) is not None:
             origin, named = file, listed
             break
-    tokens = [] if named is None else named if isinstance(named, list) else [named]
+    if named is None:
+        return ()
+    tokens = named if isinstance(named, list) else [named]
     if not all(type(token) is int for token in tokens):
         raise InputError(f"{origin}: expected eos_token_id to be an id or a list of ids, got {named!r:.80}")
     # A small model often keeps its family's default, which is beyond its vocabulary and can never come.

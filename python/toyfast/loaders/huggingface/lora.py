@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from toyfast.engine.files import read_model_json
 from toyfast.engine.settings import Settings, blaming, optional, positive, required, unsupported
 from toyfast.errors import FileError, InputError
 from toyfast.loaders.huggingface.checkpoint import (
@@ -19,7 +20,6 @@ from toyfast.loaders.huggingface.checkpoint import (
 from toyfast.loaders.huggingface.families import Family
 from toyfast.loaders.huggingface.tensors import checked
 from toyfast.loaders.sources import find_folder
-from toyfast.storage import read_json
 from toyfast.weights import Tensor, Weights, read_weights, to_float32
 
 ADAPTER_FILE = "adapter_config.json"
@@ -46,7 +46,7 @@ class Adapter:
 
 
 def read_adapter(folder: Path) -> Adapter:
-    settings = read_json(folder / ADAPTER_FILE)
+    settings = read_model_json(folder / ADAPTER_FILE)
     with blaming(folder / ADAPTER_FILE):
         if settings.get("peft_type") != "LORA":
             raise unsupported("peft_type", settings.get("peft_type"), "LORA")

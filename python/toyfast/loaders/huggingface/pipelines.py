@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from toyfast.engine.settings import Settings
+from toyfast.engine.settings import Settings, blaming, required
 
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -49,7 +49,9 @@ def _from_vocabulary(files: Mapping[str, str], special: Mapping[str, str]) -> An
         return Tokenizer(models.WordPiece(vocabulary, unk_token=special.get("unk_token", "[UNK]")))
     lines = [line for line in _lines(files["merges.txt"]) if line and not line.startswith("#version")]
     merges = [(left, right) for left, right in (line.split(" ") for line in lines)]
-    return Tokenizer(models.BPE(json.loads(files["vocab.json"]), merges))
+    ids = json.loads(files["vocab.json"])
+    with blaming("vocab.json"):
+        return Tokenizer(models.BPE({token: required(ids, token, int) for token in ids}, merges))
 
 
 def _lines(text: str) -> list[str]:
@@ -69,18 +71,18 @@ def _add_tokens(
 
     described = {int(index): entry for index, entry in options.get("added_tokens_decoder", {}).items()}
     if "added_tokens_decoder" not in options and "tokenizer.json" not in files:
+        marked = set(specials)
         for content, index in json.loads(files.get("added_tokens.json", "{}")).items():
-            described[index] = {"content": content, "special": content in specials}
-    for _, entry in sorted(described.items()):
-        backend.add_tokens([_added_token(entry)])
+            described[index] = {"content": content, "special": content in marked}
+    # Each call rebuilds the matcher of all added tokens, so they go in together.
+    backend.add_tokens([_added_token(entry) for _, entry in sorted(described.items())])
 
     known = {token.content for token in backend.get_added_tokens_decoder().values()}
     saved = {entry.get("content"): entry for entry in options.values() if isinstance(entry, dict)}
-    for content in dict.fromkeys(specials):
-        if content not in known:
-            backend.add_tokens(
-                [_added_token({"content": content, **saved.get(content, {}), "special": True})]
-            )
+    missing = [content for content in dict.fromkeys(specials) if content not in known]
+    backend.add_tokens(
+        [_added_token({"content": content, **saved.get(content, {}), "special": True}) for content in missing]
+    )
 
 
 def _added_token(entry: Settings) -> Any:

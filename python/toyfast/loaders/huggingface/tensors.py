@@ -8,10 +8,8 @@ from toyfast.config import Shape, tensor_shapes
 from toyfast.engine.settings import optional, required
 from toyfast.errors import InputError
 from toyfast.loaders.huggingface.architecture import Architecture, switched
-from toyfast.loaders.huggingface.families import Module
+from toyfast.loaders.huggingface.families import PROJECTIONS, Module
 from toyfast.weights import BFLOAT16, Tensor, Weights, to_float32
-
-_PROJECTIONS = ("query", "key", "value")
 
 
 def map_tensors(architecture: Architecture, tensors: Weights, token_types: bool) -> Weights:
@@ -86,7 +84,7 @@ def _saved_shape(architecture: Architecture, ours: str, module: Module, shape: S
     elif ours == "segment_embedding":
         rows = max(required(architecture.settings, "type_vocab_size", int), 1)
     elif module.fused:
-        rows *= len(_PROJECTIONS)
+        rows *= len(PROJECTIONS)
     return (*columns, rows) if module.transposed else (rows, *columns)
 
 
@@ -96,9 +94,9 @@ def _our_layout(architecture: Architecture, ours: str, module: Module, saved: Te
         return tensor[architecture.first_position :]
     if module.fused is None:
         return tensor
-    projection = _PROJECTIONS.index(ours.rpartition(".")[2])
+    projection = PROJECTIONS.index(ours.rpartition(".")[2])
     if module.fused == "blocks":
-        return np.split(tensor, len(_PROJECTIONS))[projection]
+        return np.split(tensor, len(PROJECTIONS))[projection]
     columns = tensor.shape[1:]
-    by_head = tensor.reshape(architecture.config.heads, len(_PROJECTIONS), -1, *columns)
+    by_head = tensor.reshape(architecture.config.heads, len(PROJECTIONS), -1, *columns)
     return by_head[:, projection].reshape(-1, *columns)

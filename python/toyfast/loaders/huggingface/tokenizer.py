@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from toyfast.engine.files import read_model_json, read_model_text
 from toyfast.engine.settings import Settings, blaming, optional, required
 from toyfast.engine.subwords import TOKENIZER_FILE, Backend, Subwords, TextSettings
-from toyfast.storage import read_json, read_text
 
 # The first of these sets that a folder has is its vocabulary.
 _VOCABULARIES = ((TOKENIZER_FILE,), ("vocab.json", "merges.txt"), ("vocab.txt",))
@@ -66,13 +66,15 @@ def read_tokenizer(folder: Path, model: Settings, usual_class: str | None) -> Sa
     if names is None:
         return None
     files = {
-        name: read_text(folder / name) for name in (*names, "added_tokens.json") if (folder / name).exists()
+        name: read_model_text(folder / name)
+        for name in (*names, "added_tokens.json")
+        if (folder / name).exists()
     }
     options = _json_if_present(folder / "tokenizer_config.json")
     if "added_tokens_decoder" not in options:
         options |= _json_if_present(folder / "special_tokens_map.json")
     template_file = folder / "chat_template.jinja"
-    template = read_text(template_file) if template_file.exists() else None
+    template = read_model_text(template_file) if template_file.exists() else None
 
     with blaming(folder / "tokenizer_config.json"):
         named = optional(options, "tokenizer_class", str) or optional(model, "tokenizer_class", str)
@@ -91,7 +93,7 @@ def read_tokenizer(folder: Path, model: Settings, usual_class: str | None) -> Sa
 
 
 def _json_if_present(file: Path) -> dict[str, Any]:
-    return read_json(file) if file.exists() else {}
+    return read_model_json(file) if file.exists() else {}
 
 
 def _special_tokens(kind: str | None, options: Settings) -> dict[str, str]:

@@ -12,11 +12,12 @@ check      compares the result with the module on fresh rows
 
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from operator import index
 from typing import Any
 
 from toyfast.config import LIMITS
 from toyfast.engine import Judge, LanguageModel, Tokenizer, WordList, as_tokenizer
-from toyfast.errors import InputError, require_extra
+from toyfast.errors import InputError, require_extra, require_whole
 
 _SHORTEST_CONTEXT = 6
 
@@ -36,6 +37,7 @@ def lm_from_torch(
     `call(ids)` gives the module's logits for one list of ids, where that is not `module(ids)`.
     `context` bounds the row length, for a module that takes more than 2,048 tokens.
     """
+    _check_call(call)
     joined = None if call is None else lambda prompt, response: call(prompt + response)
     model = _from_torch(module, joined, tokenizer, eos, (), is_judge=False, context=context, threads=threads)
     assert isinstance(model, LanguageModel)
@@ -59,6 +61,7 @@ def judge_from_torch(
     `module(ids)`. `label` picks among several outputs. `examples` are real pairs of ids: they show which
     tokens every row has, and join the check.
     """
+    _check_call(call)
     model = _from_torch(
         module, call, tokenizer, eos, examples, is_judge=True, label=label, context=context, threads=threads
     )
@@ -75,10 +78,9 @@ def _from_torch(module: Any, call: Any, source: Any, eos: object, examples: Any,
 
     if not isinstance(module, nn.Module):
         raise InputError(f"expected a torch.nn.Module, got {type(module).__name__}")
-    context, most = settings["context"], LIMITS["context"][1]
-    if context is not None and not (type(context) is int and _SHORTEST_CONTEXT <= context <= most):
-        raise InputError(
-            f"context: expected a whole number from {_SHORTEST_CONTEXT} to {most}, got {context!r}"
+    if settings["context"] is not None:
+        settings["context"] = require_whole(
+            "context", settings["context"], _SHORTEST_CONTEXT, LIMITS["context"][1]
         )
     tokenizer = None if source is None else as_tokenizer(source)
     request = Request(
@@ -86,11 +88,27 @@ def _from_torch(module: Any, call: Any, source: Any, eos: object, examples: Any,
         tokenizer=tokenizer,
         end_token=_end_token(eos, tokenizer),
         words=len(tokenizer.words) if isinstance(tokenizer, WordList) else None,
-        examples=[([*map(int, prompt)], [*map(int, response)]) for prompt, response in examples],
+        examples=_pairs_of_ids(examples),
         **settings,
     )
     with evaluating([module]):
         return convert(plain_calls(module) if call is None else [call], request).model
+
+
+def _check_call(call: object) -> None:
+    if call is not None and not callable(call):
+        raise InputError(
+            f"call: expected a function, got {type(call).__name__}; name a tokenizer as tokenizer="
+        )
+
+
+def _pairs_of_ids(examples: Any) -> list[tuple[list[int], list[int]]]:
+    try:
+        return [([*map(index, prompt)], [*map(index, response)]) for prompt, response in examples]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"examples: expected pairs of a prompt's ids and a response's, got {examples!r:.80}"
+        ) from None
 
 
 def _end_token(eos: object, tokenizer: Tokenizer | None) -> int | None:

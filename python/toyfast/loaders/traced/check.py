@@ -64,7 +64,7 @@ def first_mismatch(
             return Mismatch(pair, difference)
         exact = _comparable(run.graph.values[run.output], model, pair)
         most_rounding = 100 * run.recording.rounding + 10 * TOLERANCE
-        rounding = min(_difference(theirs.split(_READ_AT_ONCE), exact), most_rounding)
+        rounding = min(_difference(torch.split(theirs, _READ_AT_ONCE), exact), most_rounding)
         if difference > 2 * rounding + TOLERANCE:
             return Mismatch(pair, difference)
         from_exact = _difference(_our_blocks(model, pair, len(exact), log_probabilities), exact)
@@ -95,7 +95,7 @@ def _comparable(result: Tensor, model: LanguageModel | Judge, pair: Pair) -> Ten
 def _difference(our_blocks: Iterable[Tensor], theirs: Tensor) -> float:
     """The largest difference, as a share of the largest value or of 1. NaN if either has one."""
     differences, scale = [], 1.0
-    for ours, their_block in zip(our_blocks, theirs.split(_READ_AT_ONCE), strict=True):
+    for ours, their_block in zip(our_blocks, torch.split(theirs, _READ_AT_ONCE), strict=True):
         differences.append(largest(ours.clamp(min=_BANNED).sub_(their_block.clamp(min=_BANNED))))
         scale = max(scale, largest(functional.threshold(their_block, _BANNED, 0.0)))
     return largest(torch.tensor(differences)) / scale

@@ -83,7 +83,7 @@ def _convert_call(call: Call, request: Request) -> Conversion:
     )
     subject = Subject(restoring(call, dropped), request.is_judge)
     failures: list[InputError] = []
-    for probes in find_probes(subject, markers, request.words):
+    for probes in find_probes(subject, markers, request.words, request.examples):
         try:
             return _convert(subject, probes, request, dropped)
         except InputError as error:

@@ -13,6 +13,7 @@ from toyfast.loaders.traced.check import first_mismatch
 from toyfast.loaders.traced.probes import Limits, Probes
 from toyfast.loaders.traced.subject import CallError, Pair, Subject
 
+_TRIED_EXAMPLES = 3
 _OVERRUN = 3  # tokens beyond a limit, in a response that is meant to be cut
 
 
@@ -20,16 +21,16 @@ def find_dropped(call: Call, markers: Probes, examples: Sequence[Pair]) -> PairR
     """The fewest of the markers that must be left out for all the rest of a pair to reach the network."""
     ends = (markers.prompt_start, markers.prompt_end, markers.response_end)
     choices = set(product(*({None, token} for token in ends)))
-    if examples:
-        pair = max(examples, key=lambda pair: min(map(len, pair)))
-    else:
-        pair = replace(markers, plain=range(4, 8)).pair(4, 3)
+    # Any one example may also hold a stray token that the call takes out.
+    pairs = sorted(examples, key=lambda pair: -min(map(len, pair)))[:_TRIED_EXAMPLES]
+    pairs = pairs or [replace(markers, plain=range(4, 8)).pair(4, 3)]
     for start, separator, end in sorted(choices, key=lambda choice: [token is not None for token in choice]):
         rules = PairRules(
             SideRules(start, separator, drops_first=start is not None, drops_last=separator is not None),
             SideRules(last=end, drops_last=end is not None),
         )
-        if Subject(restoring(call, rules), is_judge=True).try_run(stripped(rules, pair)):
+        subject = Subject(restoring(call, rules), is_judge=True)
+        if any(subject.try_run(stripped(rules, pair)) for pair in pairs):
             return rules
     return NO_RULES
 

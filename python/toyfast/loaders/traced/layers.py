@@ -158,7 +158,6 @@ def _attention_shape(attentions: list[Attention]) -> _AttentionShape:
 
 
 def _write_attention(sheet: Sheet, name: str, layer: _Layer, shape: _AttentionShape) -> None:
-    inner = shape.heads * shape.head_dim
     if layer.attention is None:
         projections = [torch.zeros(shape.heads, shape.head_dim, sheet.width + 1).double()] * 4
         groups = [shape.first]
@@ -173,13 +172,12 @@ def _write_attention(sheet: Sheet, name: str, layer: _Layer, shape: _AttentionSh
         keys, values = [group.key.linear for group in groups], [group.value for group in groups]
         projections = [shape.stack(groups, linears) for linears in (queries, keys, values, outputs)]
 
-    for role, stacked, step in zip(
-        ("query", "key", "value"), projections, (1, shape.group, shape.group), strict=False
-    ):
-        rows = stacked[::step].flatten(0, 1)
+    query, key, value, output = projections
+    for role, stacked in (("query", query), ("key", key[:: shape.group]), ("value", value[:: shape.group])):
+        rows = stacked.flatten(0, 1)
         sheet.linear(f"{name}.{role}", Linear(rows[:, :-1], rows[:, -1]))
     bias = torch.zeros(sheet.width).double() if layer.attention_bias is None else layer.attention_bias
-    sheet.linear(f"{name}.attention_output", Linear(projections[3].reshape(inner, -1)[:, :-1].T, bias))
+    sheet.linear(f"{name}.attention_output", Linear(output.flatten(0, 1)[:, :-1].T, bias))
     query_norm, key_norm = groups[0].query.norm, groups[0].key.norm
     if query_norm and key_norm:
         factor = groups[0].scale * shape.head_dim**0.5
@@ -190,7 +188,9 @@ def _write_attention(sheet: Sheet, name: str, layer: _Layer, shape: _AttentionSh
 
 def _write_mlp(sheet: Sheet, name: str, layer: _Layer, mlp_width: int, gated: bool) -> None:
     mlp, nothing = layer.mlp, Linear.zeros(0, sheet.width)
-    inward = {"up": mlp.up if mlp else nothing} | ({"gate": (mlp and mlp.gate) or nothing} if gated else {})
+    inward = {"up": mlp.up if mlp else nothing}
+    if gated:
+        inward["gate"] = mlp.gate if mlp and mlp.gate else nothing
     spare = mlp_width - len(inward["up"].bias)
 
     def padded(tensor: Tensor, *before: int) -> Tensor:

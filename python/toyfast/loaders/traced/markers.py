@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, permutations
@@ -23,7 +23,9 @@ _MOST_SPECIAL = 8
 Slots = tuple[int, ...]  # where in a row one token is tried
 
 
-def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Probes]:
+def find_probes(
+    subject: Subject, markers: Probes, words: int | None, examples: Sequence[Pair]
+) -> list[Probes]:
     """Probes for each role that the module's special tokens might play, likeliest first.
 
     `markers` holds what is known of real rows, and `words` how many ids the call takes, if not all.
@@ -41,10 +43,13 @@ def find_probes(subject: Subject, markers: Probes, words: int | None) -> list[Pr
     added = Counter(usual.recording.ids) - Counter(prompt + response)
 
     special = dict(islice(_special_tokens(subject, (prompt, response), usual, vocabulary), _MOST_SPECIAL))
+    # A separator or an end token is in most real pairs.
     meaningful = [
         token
         for token in special
-        if token not in added and not _is_padding(subject, (prompt, response), filler, token)
+        if token not in added
+        and (token == markers.response_end or not _is_rare(token, examples))
+        and not _is_padding(subject, (prompt, response), filler, token)
     ]
     if len(meaningful) > 2 or len(special) == _MOST_SPECIAL:
         raise UnsupportedError(
@@ -76,14 +81,17 @@ def _expect_always_added(subject: Subject, pair: Pair, usual: Run, token: int) -
         )
 
 
+def _is_rare(token: int, examples: Sequence[Pair]) -> bool:
+    return 2 * sum(token in prompt or token in response for prompt, response in examples) < len(examples)
+
+
 def _roles(probes: Probes, special: list[int]) -> Iterator[Probes]:
-    """Each choice of a separator and an end token. That which real rows suggest comes first."""
+    """Each choice of a separator and an end token. The end token that is known comes first."""
     unused: list[int | None] = [None] * (2 - len(special))
-    choices = list(permutations([*special, *unused]))
-    if probes.prompt_end is not None:
-        usual = (probes.prompt_end, probes.response_end)
-        choices.insert(0, tuple(token if token in special else None for token in usual))
-    for separator, end in dict.fromkeys(choices):
+    choices = list(dict.fromkeys(permutations([*special, *unused])))
+    if probes.response_end in special:
+        choices.sort(key=lambda choice: choice[1] != probes.response_end)
+    for separator, end in choices:
         ended = probes if end is None else replace(probes, response_end=end, reads_at_end=True)
         yield ended if separator is None else replace(ended, prompt_end=separator, separator=separator)
 

@@ -24,7 +24,7 @@ class Probes:
     prompt_end: int | None = None
     response_end: int | None = None
     separator: int | None = None  # a prompt_end that the module looks for
-    padding: tuple[int, ...] = ()  # tokens that the module masks or takes out
+    padding: tuple[int, ...] = ()  # tokens that the module masks or takes out, or looks for and seldom finds
     reserved: tuple[int, ...] = ()  # every token that it adds, drops, masks or looks for
     reads_at_end: bool = False  # whether it is known to look for response_end
 

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from toyfast.engine import Judge
 from toyfast.engine.pair_rules import PairRules
-from toyfast.engine.strays import SPLITTING, Reading, Stray
+from toyfast.engine.strays import ROW_WIDE, SPLITTING, Reading, Stray
 from toyfast.errors import InputError
 from toyfast.loaders.traced.check import first_mismatch
 from toyfast.loaders.traced.probes import Limits, Probes
@@ -26,21 +26,26 @@ _MIXED_ROWS = 6
 def with_strays(subject: Subject, judge: Judge, probes: Probes, limits: Limits) -> Judge:
     """`judge`, with rules under which a reserved token anywhere gets the module's score or a refusal."""
     for token in probes.reserved:
-        trials: list[Pair] = []
-        stray = Stray(token, "word", "word")
-        for side in (RESPONSE, PROMPT):
-            own = list(_trials(judge.pair_rules, probes, limits, token, side))
-            trials += own
-            options = _options(judge, stray, side) if own and _runs(subject, own[0]) else ()
-            found = next((option for option in options if _agrees(subject, option[1], trials)), None)
-            if found is None:
-                stray = _read_as(stray, side, "refused")
-                judge = judge.with_rules(_requiring(judge.pair_rules, probes, token, side))
-            else:
-                stray, judge = found[0], found[1].with_rules(judge.pair_rules)
-        if stray != Stray(token, "word", "word"):
-            judge = _with_stray(judge, stray)
+        judge = _with_token(subject, judge, probes, limits, token)
     return judge
+
+
+def _with_token(subject: Subject, judge: Judge, probes: Probes, limits: Limits, token: int) -> Judge:
+    """The reading in responses is found first. That in prompts must then leave it right."""
+    stray = plain = Stray(token, "word", "word")
+    trials: list[Pair] = []
+    for side in (RESPONSE, PROMPT):
+        own = list(_trials(judge.pair_rules, probes, limits, token, side))
+        trials += own
+        options = _options(judge, stray, side) if own and _runs(subject, own[0]) else ()
+        for option, candidate in options:
+            if _agrees(subject, candidate, trials):
+                stray, judge = option, candidate.with_rules(judge.pair_rules)
+                break
+        else:
+            stray = _read_as(stray, side, "refused")
+            judge = judge.with_rules(_requiring(judge.pair_rules, probes, token, side))
+    return judge if stray == plain else _with_stray(judge, stray)
 
 
 def _read_as(stray: Stray, side: Side, reading: Reading) -> Stray:
@@ -54,11 +59,15 @@ def _with_stray(judge: Judge, stray: Stray) -> Judge:
 
 def _options(judge: Judge, stray: Stray, side: Side) -> Iterator[tuple[Stray, Judge]]:
     """Each reading of the token in one side, the plainest first, and a judge that reads it so."""
-    for reading in get_args(Reading):
-        if reading == "refused" or (reading in SPLITTING and stray.token != judge.config.separator):
-            continue
+    readings = [reading for reading in get_args(Reading) if reading != "refused"]
+    if stray.token != judge.config.separator:
+        readings = [reading for reading in readings if reading not in SPLITTING]
+    if stray.in_response in ROW_WIDE:
+        readings = [stray.in_response, "dropped"]
+    for reading in readings:
         option = _read_as(stray, side, reading)
-        yield option, _with_stray(_split_as_given(judge) if reading in SPLITTING else judge, option)
+        needs_split = reading in SPLITTING and judge.config.separator is not None
+        yield option, _with_stray(_split_as_given(judge) if needs_split else judge, option)
 
 
 def _split_as_given(judge: Judge) -> Judge:

@@ -74,8 +74,9 @@ def read_structure(run: Run, pair: Pair, is_judge: bool) -> Structure:
     # In a post-norm model, the norm after the last branch belongs to its layer.
     branches = [index for index, stretch in enumerate(stretches) if stretch.is_branch]
     end = branches[-1] + 1 if branches else len(stretches)
-    if branches and not any(isinstance(unit, Norm) for unit in stretches[end - 1].units):
-        end += end < len(stretches) and _is_norm_of_stream(stretches[end], stretches[end - 1])
+    lacks_norm = not any(isinstance(unit, Norm) for unit in stretches[end - 1].units)
+    if lacks_norm and end < len(stretches) and _is_norm_of_stream(stretches[end], stretches[end - 1]):
+        end += 1
 
     body: list[Branch | Norm] = []
     stream = entrance.rows
