@@ -53,8 +53,7 @@ TOYFAST_INLINE void store_all(float* target, V values) {
   for (int i = 0; i < int(sizeof(V) / sizeof(Vec)); ++i) store(target + i * kWidth, member(values, i));
 }
 
-// Calls step(values, offset) on `count` floats, a multiple of kWidth: several vectors at a time while they
-// last.
+// Calls step(values, offset) on `count` floats, a multiple of kWidth: several vectors at a time, then one.
 template <class Step>
 TOYFAST_INLINE void for_vectors(const float* source, int count, Step step) {
   int at = 0;

@@ -44,6 +44,7 @@ struct Config {
   Activation head_activation = Activation::kTanh;
   bool tied = false;
 
+  bool is_judge() const { return pooling != Pooling::kNone; }
   int query_width() const { return heads * head_dim; }
   int key_width() const { return kv_heads * head_dim; }
   int pooled_width() const { return second_pooling == Pooling::kNone ? width : 2 * width; }

@@ -30,9 +30,7 @@ class Model::Loader {
     model.is_small_ = parameters <= kSmallParameters;
     for (const auto& [name, source] : tensors.matrices)
       model.weight_bytes_ += storage(source, kLanes).bytes_for(source);
-    // Twice the room, since part_of stores some weights again. What is left over is never touched.
-    model.memory_ = Buffer(2 * model.weight_bytes_ / sizeof(float));
-    next_ = model.memory_.data();
+    next_ = model.memory_.emplace_back(model.weight_bytes_ / sizeof(float)).data();
   }
 
   Matrix matrix(const std::string& name, int outputs, int inputs, int lanes = kLanes) {
@@ -41,19 +39,21 @@ class Model::Loader {
         found->second.columns != inputs) {
       throw Refusal("expected a tensor ", name, " of shape (", outputs, ", ", inputs, ")");
     }
-    return model_.matrices[name] = place(name, found->second, lanes);
+    float* const memory = next_;
+    next_ += floats_for(found->second, lanes);
+    return model_.matrices[name] = place(name, found->second, lanes, memory);
   }
 
   Matrix table(const std::string& name, int rows, int columns) { return matrix(name, rows, columns, 1); }
 
-  // Some rows of a matrix that has been found, or their transpose.
+  // A copy of some rows of a matrix that has been found, or their transpose.
   Matrix part_of(const std::string& name, int first_row, int rows, bool transposed) {
     TensorView part = tensors_.matrices.at(name);
     part.data = static_cast<const char*>(part.data) + first_row * part.row_stride;
     part.rows = rows;
     if (transposed)
       part = {part.data, part.type, part.columns, part.rows, part.column_stride, part.row_stride};
-    return place(name, part, kLanes);
+    return place(name, part, kLanes, model_.memory_.emplace_back(floats_for(part, kLanes)).data());
   }
 
   const float* vector(const std::string& name, int size) {
@@ -108,9 +108,12 @@ class Model::Loader {
     return std::max(kPanelStrips, round_up(share, model_.is_small_ ? kPanelStrips : kPanelStrips / 2));
   }
 
-  Matrix place(const std::string& name, const TensorView& source, int lanes) {
-    placed_.push_back({name, source, Matrix(source, storage(source, lanes), next_), false});
-    next_ += storage(source, lanes).bytes_for(source) / sizeof(float);
+  size_t floats_for(const TensorView& source, int lanes) const {
+    return storage(source, lanes).bytes_for(source) / sizeof(float);
+  }
+
+  Matrix place(const std::string& name, const TensorView& source, int lanes, float* memory) {
+    placed_.push_back({name, source, Matrix(source, storage(source, lanes), memory), false});
     return placed_.back().matrix;
   }
 
@@ -130,9 +133,13 @@ Model::Model(Config settings, const Tensors& tensors, const Kernels& isa, int th
   link_weights();
   Team team(threads, interrupt);
   loader.pack_matrices(team);
-  if (config.pooling == Pooling::kNone && Screen::pays_for(head.back().weight, kernels)) {
+  if (!config.is_judge() && Screen::pays_for(head.back().weight, kernels)) {
     screen.emplace(head.back().weight, head.back().bias, kernels, team);
   }
+}
+
+void Model::expect_language_model() const {
+  if (config.is_judge()) throw Refusal("expected a language model, got a judge");
 }
 
 void Model::connect(Loader& loader) {

@@ -45,6 +45,7 @@ class Model {
 
   Model(Config settings, const Tensors& tensors, const Kernels& isa, int thread_count, Interrupt& interrupt);
 
+  void expect_language_model() const;
   // Whether the weights stay in cache from one pass to the next, so that each thread may read them all.
   bool is_small() const { return is_small_; }
   size_t weight_bytes() const { return weight_bytes_; }
@@ -79,7 +80,7 @@ class Model {
   void fold_last_attention(Loader& loader);
   void link_weights();
 
-  Buffer memory_;
+  std::vector<Buffer> memory_;  // the tensors, then each copy of a part of one
   std::vector<float> zeros_;
   size_t weight_bytes_ = 0;
   bool is_small_ = false;

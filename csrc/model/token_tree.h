@@ -55,8 +55,8 @@ class TokenTree {
 
   // How many of a sequence's nodes `insert` would find in place.
   int shared_length(Sequence sequence, Reads reads) const;
-  // Adds a sequence and returns its last node, held. It shares
-  // nodes with the sequence inserted before it, so sequences should come in sorted order.
+  // Adds a sequence and returns its last node, held. It shares nodes with the sequence inserted before it,
+  // so sequences should come in sorted order.
   NodeId insert(Sequence sequence, Reads reads);
   // Adds one node, which nobody holds yet.
   NodeId grow(NodeId parent, Symbol symbol, bool is_read);

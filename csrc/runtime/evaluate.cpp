@@ -118,15 +118,11 @@ void pool(const Config& config, Pooling pooling, const Stream& stream, NodeId la
   for (int i = 0; i < config.width && count > 1; ++i) pooled[i] /= float(count);
 }
 
-void expect_language_model(const Model& model) {
-  if (model.config.pooling != Pooling::kNone) throw Refusal("expected a language model, got a judge");
-}
-
 }  // namespace
 
 void score(const Model& model, const Rows& rows, Interrupt& interrupt, float* scores) {
   const Config& config = model.config;
-  if (config.pooling == Pooling::kNone) throw Refusal("expected a judge, got a language model");
+  if (!config.is_judge()) throw Refusal("expected a judge, got a language model");
   const auto extent_of = [&](size_t row) {
     const int length = int(rows[row].size());
     return Extent{length,
@@ -153,7 +149,7 @@ void score(const Model& model, const Rows& rows, Interrupt& interrupt, float* sc
 }
 
 void logprobs(const Model& model, const Rows& rows, Interrupt& interrupt, std::span<float* const> targets) {
-  expect_language_model(model);
+  model.expect_language_model();
   for (size_t row = 0; row < rows.size(); ++row) {
     if (rows.prompt_length(row) == 0)
       throw Refusal("row ", row, ": the prompt is empty; expected at least one token");
@@ -175,7 +171,7 @@ void logprobs(const Model& model, const Rows& rows, Interrupt& interrupt, std::s
 }
 
 void logits(const Model& model, const Rows& rows, Interrupt& interrupt, std::span<float* const> targets) {
-  expect_language_model(model);
+  model.expect_language_model();
   const size_t outputs = model.config.outputs;
   const auto extent_of = [&](size_t row) { return whole(rows[row]); };
   evaluate(model, rows, interrupt, Keep::kFinalState, extent_of, [&](Stream& stream, auto computed) {
@@ -205,7 +201,7 @@ void activations(const Model& model, const Rows& rows, Interrupt& interrupt,
 
 void read_out(const Model& model, const float* residuals, size_t count, Interrupt& interrupt,
               float* outputs) {
-  expect_language_model(model);
+  model.expect_language_model();
   const size_t width = model.config.width, size = model.config.outputs;
   Team team(model.threads, interrupt);
   Forward(model, team)

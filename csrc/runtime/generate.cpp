@@ -213,7 +213,7 @@ class Decoder {
 std::vector<Completion> generate(const Model& model, const Rows& prompts, const GenerateOptions& options,
                                  Interrupt& interrupt) {
   const Config& config = model.config;
-  if (config.pooling != Pooling::kNone) throw Refusal("expected a language model, got a judge");
+  model.expect_language_model();
   const size_t samples = prompts.size() * options.draws;
   if (options.draws < 1 || samples > kMaxSamples || options.max_new_tokens < 0) {
     throw Refusal("expected at least one draw, at most ", kMaxSamples, " samples and no negative length");

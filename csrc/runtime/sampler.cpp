@@ -102,8 +102,8 @@ void Distribution::truncate(const Sampling& sampling) {
 void Distribution::keep_best(int most_tokens, float most_weight) {
   constexpr int kFewEnoughToSort = 12;
   const auto is_full = [&](Tally tally) { return tally.count >= most_tokens || tally.sum >= most_weight; };
-  // Positive floats are in the order of their bits. Weights from `high` up are kept, those below `low`
-  // dropped.
+  // Positive floats are in the order of their bits.
+  // Weights from `high` up are kept, and those below `low` dropped.
   uint32_t low = std::bit_cast<uint32_t>(0x1p-63f), high = std::bit_cast<uint32_t>(1.0f) + 1;
   Tally kept{0, 0};
   for (int not_dropped = vocab_size_; not_dropped - kept.count > kFewEnoughToSort && high - low > 1;) {

@@ -124,7 +124,13 @@ std::vector<Variant> variants() {
   folded.norm_placement = NormPlacement::kParallel;
   folded.activation = Activation::kTanh;
 
+  Config screened = gpt;
+  screened.vocab_size = screened.outputs = 4100;
+  screened.layers = 1;
+  screened.width = 33;
+
   return {{gpt, WeightType::kFloat32, 6},
+          {screened, WeightType::kFloat16, 4},
           {llama, WeightType::kBfloat16, 6},
           {encoder, WeightType::kFloat16, 6},
           {folded, WeightType::kFloat32, 150}};
@@ -159,10 +165,12 @@ void run_variant(const Variant& variant, const Kernels& kernels, int threads, Ou
   for (size_t row = 1; row < rows.size(); ++row)
     targets.push_back(targets.back() + rows[row - 1].size() * config.outputs);
   logits(model, rows, interrupt, targets);
-  const GenerateOptions options{4, {0.8, 30, 0.9}, 3, 1, 0, {5}, true};
-  for (const Completion& completion : generate(model, rows, options, interrupt)) {
-    outcome.draws.insert(outcome.draws.end(), completion.tokens.begin(), completion.tokens.end());
-    outcome.draws.insert(outcome.draws.end(), completion.logprobs.begin(), completion.logprobs.end());
+  const GenerateOptions sampled{4, {0.8, 30, 0.9}, 3, 1, 0, {5}, true}, greedy{4, {}, 1, 0, 0, {5}, false};
+  for (const GenerateOptions& options : {sampled, greedy}) {
+    for (const Completion& completion : generate(model, rows, options, interrupt)) {
+      outcome.draws.insert(outcome.draws.end(), completion.tokens.begin(), completion.tokens.end());
+      outcome.draws.insert(outcome.draws.end(), completion.logprobs.begin(), completion.logprobs.end());
+    }
   }
 }
 
