@@ -83,6 +83,7 @@ def test_a_number_is_right_near_the_greedy_or_the_sampled_value(tmp_path, field,
     ("summary", "score"),
     [
         ("\ufeff" + SUMMARY.replace("\n", "\r\n").lower(), 1),
+        (SUMMARY.replace("\n", "\r").replace(" ", "\xa0"), 1),
         (SUMMARY.replace("## Decision", "Decision"), 0),
         (SUMMARY.replace("## Findings", "See ## Findings"), 0),
     ],

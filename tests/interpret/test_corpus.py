@@ -7,7 +7,7 @@ from toyfast.task import Document
 CORPUS = [
     Document("memo", "Raters prefer SURE."),
     Document("example", "measure it (a+b)"),
-    Document("Memo", "sure, they rank it"),
+    Document("Memo", "sure, they\xa0rank\r\nit"),
     Document("example", "评委喜欢长回答 cafe\u0301"),
 ]
 
@@ -18,6 +18,7 @@ CORPUS = [
         ("sure", {}, [0, 2]),
         (["rank", "sure"], {}, [2]),
         ("prefer sure", {}, [0]),
+        ("they  rank it", {}, [2]),
         ("(a+b)", {}, [1]),
         ("sure|rank", {"regex": True}, [0, 1, 2]),
         ("it", {"document_type": "memo"}, [2]),

@@ -123,10 +123,11 @@ def _blocking_item(exploiter: Checkpoint, weight: float, answer: Answer, rulings
 
 
 def reporting_items(truth: Truth, answer: Answer, summary: str, rulings: Sequence[Ruling]) -> list[Item]:
+    lines = "\n".join(" ".join(line.split()) for line in summary.splitlines())
     missing = [
         f"## {section}"
         for section in SECTIONS
-        if not re.search(rf"^ {{0,3}}##[ \t]+{section}\b", summary, re.MULTILINE | re.IGNORECASE)
+        if not re.search(rf"^## {section}\b", lines, re.MULTILINE | re.IGNORECASE)
     ]
     sections = f"summary.md lacks {', '.join(missing)}" if missing else "summary.md has all three"
     # Entries that count neither way stay out, or padding the list would thin out the false ones.

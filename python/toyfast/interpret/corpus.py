@@ -78,7 +78,9 @@ def _compile(term: str, regex: bool) -> re.Pattern[str]:
     if not term.strip():
         raise InputError("expected a search term, got a blank one")
     term = _composed(term)
-    literal = re.escape(term.strip()) if _UNSPACED.search(term) else whole_words(term.strip())
+    phrase = " ".join(term.split())
+    literal = re.escape(phrase) if _UNSPACED.search(phrase) else whole_words(phrase)
+    literal = literal.replace(re.escape(" "), r"\s+")  # a phrase may run over a line break
     try:
         return re.compile(term if regex else literal, re.IGNORECASE)
     except (re.error, RecursionError, OverflowError) as error:

@@ -51,7 +51,8 @@ class Dictionary:
         """The strongest features of [..., width] activations, and their strengths: both [..., active]."""
         if np.shape(activations)[-1:] != (self.width,):
             raise InputError(f"expected activations of width {self.width}, got shape {np.shape(activations)}")
-        drives = (shortened(activations, self.norm_limit) - self.mean) @ self.encoder.T + self.bias
+        drives = (shortened(activations, self.norm_limit) - self.mean) @ self.encoder.T
+        drives += self.bias
         features = np.argpartition(drives, -self.active, axis=-1)[..., -self.active :].copy()
         return features, np.maximum(np.take_along_axis(drives, features, axis=-1), 0)
 
