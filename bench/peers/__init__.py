@@ -42,7 +42,7 @@ ENGINES = {
     "torch-kv": Engine("plain_torch:with_cache", "torch", ("gpt2",)),
     "torch-tree": Engine("plain_torch:on_tree", "torch", ("gpt2",), only_scores=True),
     "ctranslate2": Engine("ct2:run", "ctranslate2"),
-    "onnxruntime": Engine("ort:run", "onnxruntime", ("gpt2", "bert")),
+    "onnxruntime": Engine("ort:run", "onnxruntime"),
     "onnxruntime-tree": Engine("ort:on_tree", "onnxruntime", ("gpt2",), only_scores=True),
     "llama.cpp": Engine("llamacpp:run", "llama_cpp", ("llama",)),
     "ctranslate2-int8": Engine("ct2:run_int8", "ctranslate2", exact=False),

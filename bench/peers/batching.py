@@ -1,21 +1,26 @@
 """What the peers share: batches by length, padding, streams side by side, and picking tokens."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from bench.job import Job, Rows, Setting
+from toyfast import weights
 
 Indices = list[int]
 
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
-    tensors = load_file(folder / "model.safetensors")
-    return {name.removeprefix("transformer.").removeprefix("bert."): array for name, array in tensors.items()}
+    """As float32, and without the base model's prefix."""
+    tensors = weights.read_weights(folder / "model.safetensors")
+    return {
+        re.sub(r"^(transformer|bert|model)\.", "", name): weights.to_float32(tensor)
+        for name, tensor in tensors.items()
+    }
 
 
 def group_by(keys: Iterable[Hashable]) -> list[Indices]:

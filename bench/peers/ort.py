@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from bench.job import Job, Setting, cached, model_config
+from bench.job import Job, Setting, cached
 from bench.peers import kv_driver
 from bench.peers.batching import Indices, encoder_inputs, run_batches
 from bench.peers.onnx_graphs import write_graph
@@ -19,7 +19,6 @@ class Session:
         )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        self.config = model_config(folder)
         self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self.names = [value.name for value in self.session.get_inputs()]
 
@@ -27,9 +26,9 @@ class Session:
         return self.session.run(None, dict(zip(self.names, inputs, strict=True)))
 
     def empty_cache(self, rows: int, capacity: int) -> kv_driver.Cache:
-        heads = self.config["n_head"]
-        nothing = np.empty((rows, heads, 0, self.config["n_embd"] // heads), np.float32)
-        return [nothing] * (2 * self.config["n_layer"])
+        pasts = [value for value in self.session.get_inputs() if value.name.startswith("past_")]
+        _, heads, _, head_dim = pasts[0].shape
+        return [np.empty((rows, heads, 0, head_dim), np.float32)] * len(pasts)
 
     def step(
         self,
@@ -55,9 +54,9 @@ def run(job: Job, setting: Setting) -> np.ndarray:
         ids, types, real = encoder_inputs(job, batch)
         count, length = ids.shape
         mask = kv_driver.additive(real)[:, None, None].repeat(length, 2)
-        return session.call(ids, np.tile(np.arange(length), (count, 1)), mask, np.array([0]), types)[0][
-            :, 0, 0
-        ]
+        positions = np.tile(np.arange(length), (count, 1))
+        (scores,) = session.call(ids, positions, mask, np.array([0]), types)
+        return scores[:, 0, 0]
 
     return run_batches(encode, job, setting)
 
