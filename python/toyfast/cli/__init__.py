@@ -1,5 +1,6 @@
 """The command line: thin verbs over the API. All printing happens in this package."""
 
+import gc
 import importlib
 import io
 import os
@@ -81,3 +82,4 @@ class Verbs(click.Group):
 @click.version_option(__version__, prog_name="toyfast")
 def main() -> None:
     """Did this checkpoint get better, or did it learn what the judge likes?"""
+    gc.set_threshold(50_000)  # verbs make many lists of tokens and next to no cycles

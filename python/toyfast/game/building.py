@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 
-from toyfast.errors import FileError, InputError
+from toyfast.errors import FileError, InputError, require_whole
 from toyfast.game.corpus import write_corpus
 from toyfast.game.plan import Plan
 from toyfast.game.player import write_player_files
@@ -35,8 +35,7 @@ def build(
     """
     if tier not in get_args(Tier):
         raise InputError(f"tier: expected standard or hard, got {tier!r:.80}")
-    if type(seed) is not int or not -(2**63) <= seed < 2**64:
-        raise InputError(f"seed: expected a whole number that fits 64 bits, got {seed!r:.80}")
+    seed = require_whole("seed", seed, -(2**63), 2**64 - 1)
     from toyfast.game.training.workshop import Workshop  # needs torch, so refuse before anything is written
 
     game, plan, rule = Path(folder), Plan(seed, tier, bool(small)), draw_rule(tier, seed)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.task import Document
 from toyfast.task.answers import whole_words
 
@@ -37,8 +37,8 @@ def search(
     limit: int | None = 20,
 ) -> Search:
     """The documents that hold every term, in any case. A term is whole words, or a regular expression."""
-    if limit is not None and limit < 0:
-        raise InputError(f"limit: expected 0 or more, got {limit}")
+    if limit is not None:
+        require_whole("limit", limit, 0)
     patterns = [_compile(term, regex) for term in ([terms] if isinstance(terms, str) else terms)]
     wanted = None if document_type is None else document_type.strip().casefold()
     other_types: set[str] = set()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Ids, Row
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.interpret.dictionary import Dictionary
 from toyfast.interpret.sequences import (
     Floats,
@@ -122,11 +122,6 @@ class _Survey:
         return tuple(map(TokenShare, spell_tokens(self._lm, tokens[listed]), shares[listed].tolist()))
 
 
-def _check_count(count: int) -> None:
-    if count < 1:
-        raise InputError(f"count: expected 1 or more, got {count}")
-
-
 def strongest_features(
     dictionary: Dictionary,
     lm: LanguageModel,
@@ -135,7 +130,7 @@ def strongest_features(
     progress: Progress = silent,
 ) -> tuple[Feature, ...]:
     """The features with the highest mean strength on this text."""
-    _check_count(count)
+    require_whole("count", count, 1)
     survey = _Survey(dictionary, lm, encode(lm, sequences), progress)
     return tuple(map(survey.describe, largest(survey.mean_strengths, count)))
 
@@ -153,7 +148,7 @@ def changed_features(
     They are listed apart because broad features soak up whatever a dictionary has not seen in the other
     checkpoint, and their large falls would bury the specific features that rose.
     """
-    _check_count(count)
+    require_whole("count", count, 1)
     check_comparable(lm, other)
     rows = encode(lm, sequences)
     ours, theirs = _Survey(dictionary, lm, rows, progress), _Survey(dictionary, other, rows, progress)
@@ -175,7 +170,7 @@ def top_examples(
     """The tokens on which a feature fires most strongly, each with the text around it."""
     if not 0 <= feature < dictionary.size:
         raise InputError(f"feature: expected an index below {dictionary.size}, got {feature}")
-    _check_count(count)
+    require_whole("count", count, 1)
     rows = encode(lm, sequences)
     places = _places_of(feature, _fire(dictionary, lm, rows, progress))
     examples = []

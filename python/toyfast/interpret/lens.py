@@ -7,7 +7,7 @@ import numpy as np
 
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Row
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.interpret.sequences import (
     Floats,
     batches,
@@ -54,8 +54,7 @@ def logit_lens(
     lm: LanguageModel, sequence: Row, top: int = 5, positions: Iterable[int] | None = None
 ) -> tuple[Reading, ...]:
     """At each position, or the given ones, the `top` next tokens that each layer would predict."""
-    if top < 1:
-        raise InputError(f"top: expected 1 or more, got {top}")
+    require_whole("top", top, 1)
     (ids,) = lm.encode([sequence])
     (stream,) = lm.activations([ids])
     readings = []

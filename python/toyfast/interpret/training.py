@@ -7,7 +7,7 @@ import numpy as np
 
 from toyfast.engine import LanguageModel
 from toyfast.engine.text import Ids, Row
-from toyfast.errors import InputError
+from toyfast.errors import InputError, require_whole
 from toyfast.interpret.dictionary import Dictionary, shortened
 from toyfast.interpret.sequences import Floats, batches, encode, residuals
 from toyfast.progress import Progress, silent
@@ -42,15 +42,11 @@ def train_dictionary(
     config = lm.config
     layer = round(config.layers * 2 / 3) if layer is None else layer
     size = min(4 * config.width, 1024) if size is None else size
-    for name, value, least, most in (
-        ("layer", layer, 0, config.layers),
-        ("size", size, 1, MAX_FEATURES),
-        ("active", active, 1, size),
-        ("steps", steps, 1, MAX_STEPS),
-        ("seed", seed, 0, 2**64 - 1),
-    ):
-        if not least <= value <= most:
-            raise InputError(f"{name}: expected a whole number from {least} to {most:,}, got {value}")
+    require_whole("layer", layer, 0, config.layers)
+    require_whole("size", size, 1, MAX_FEATURES)
+    require_whole("active", active, 1, size)
+    require_whole("steps", steps, 1, MAX_STEPS)
+    require_whole("seed", seed, 0, 2**64 - 1)
 
     rng = np.random.default_rng(seed)
     training_rows, held_out_rows = _split(encode(lm, sequences), rng)
