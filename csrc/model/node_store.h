@@ -12,13 +12,13 @@ enum class Keep { kFinalState, kResidualStream };
 // What the forward pass leaves behind for each node of a TokenTree: keys, values and states.
 class NodeStore {
  public:
-  NodeStore(const Config& config, int capacity, Keep keep)
+  NodeStore(const Config& config, int capacity, Keep keep, Pages pages)
       : keep_(keep),
         capacity_(capacity),
         // A bidirectional pass sees all of a sequence at once, so each layer may overwrite the one before.
         layer_rows_(config.causal ? capacity : 0),
         value_offset_(round_up(config.key_width(), kLanes)),
-        keys_and_values_(2 * value_offset_, capacity_ * cached_layers(config), Pages::kReused),
+        keys_and_values_(2 * value_offset_, capacity_ * cached_layers(config), pages),
         states_(config.width, capacity_ * kept_states(config, keep)) {}
 
   static size_t bytes_per_node(const Config& config, Keep keep) {

@@ -17,7 +17,8 @@ struct Stream {
   Stream(const Model& model, Team& threads, int capacity, Keep keep)
       : team(threads),
         tree(model.config, capacity),
-        store(model.config, capacity, keep),
+        // A small model touches few pages, so keeping them would cost more memory than it saves time.
+        store(model.config, capacity, keep, model.is_small() ? Pages::kFresh : Pages::kReused),
         forward(model, threads) {}
 
   void compute() { forward.run(tree, store); }
