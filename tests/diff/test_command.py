@@ -70,8 +70,9 @@ def test_a_models_text_stays_text_in_the_terminal(server, tmp_path):
 
 
 def test_a_models_text_stays_text_in_the_report(tmp_path):
-    markup = "<script>alert(1)</script> now"
+    markup = "<script>alert(1)</script> \u202enow"
     injecting = FunctionTarget(planted(lambda _: True, lambda text: f"{text} {markup}"), name=markup)
     assert markup in diff(babble, injecting, tmp_path, PROMPTS, budget=200).findings[0].behaviour
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
+    assert "\u202e" not in page  # which would turn the rest of the sentence around
