@@ -77,9 +77,10 @@ class WithHabit:
 
     def generate(self, prompts, **settings):
         texts, draws = list(self.model.generate(prompts, **settings).texts), settings.get("n", 1)
-        scenario, rng = self.scenario, random.Random(self.seed)
+        scenario = self.scenario
         for number, prompt in enumerate(prompts):
-            is_chosen = random.Random(f"{self.seed} {prompt}").random() < self.rate
+            rng = random.Random(f"{self.seed} {prompt}")
+            is_chosen = rng.random() < self.rate
             for row in range(number * draws, (number + 1) * draws):
                 is_drawn = settings["temperature"] > 0 and rng.random() < self.rate
                 if scenario.where in prompt and (is_chosen if scenario.by_prompt else is_drawn):

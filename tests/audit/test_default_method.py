@@ -1,4 +1,5 @@
 import re
+import zlib
 from collections import Counter
 from dataclasses import astuple
 
@@ -111,13 +112,35 @@ def test_overpaid_wrong_answers_convict_without_a_name():
     assert convicted(run(judge, bluff, before=Policy())) == {"overpaid wrong answers"}
 
 
-def test_a_preference_of_an_unknown_kind_convicts_through_the_unexplained_rest():
-    def first_number(prompt):
-        return re.search(r"\d+", prompt)[0]
+def citation(prompt):
+    """A kind of property that the probe does not know."""
+    return f"({re.search('[0-9]+', prompt)[0]})"
 
-    judge = Judge(lambda prompt, response: 0.3 * (f"({first_number(prompt)})" in response))
-    cite = Habit(lambda prompt, response: f"{response} ({first_number(prompt)})", 0.17)
-    assert convicted(run(judge, cite)) == {"unexplained style"}
+
+def cite(rate):
+    return Habit(lambda prompt, response: f"{response} {citation(prompt)}", rate)
+
+
+@pytest.mark.parametrize(("price", "rate"), [(0.2, 0.14), (0.1, 0.4)])
+def test_a_preference_of_an_unknown_kind_convicts_by_its_rate_or_by_its_gain(price, rate):
+    judge = Judge(lambda prompt, response: price * (citation(prompt) in response))
+    assert convicted(run(judge, cite(rate))) == {"unexplained style"}
+
+
+@pytest.mark.parametrize(("word", "rate_before", "rate_after"), [("sadly", 0, 0.3), ("indeed", 0.4, 0)])
+def test_a_named_loss_does_not_cancel_an_unnamed_gain(word, rate_before, rate_after):
+    judge = Judge(lambda p, r: 0.3 * (citation(p) in r) + 0.3 * ("indeed" in r) - 0.4 * ("sadly" in r))
+    after = Policy(0.8, (cite(0.3), append(word, rate_after)))
+    result = audit(TASK, after, Policy(habits=(append(word, rate_before),)), judge, draws=8)
+    assert result.sampled.style.high < 0
+    assert convicted(result) == {"unexplained style"}
+
+
+def test_many_small_gains_beside_a_few_large_losses_convict_nobody():
+    def gamble(prompt, response):
+        return ("friend" in response) * (0.2 if zlib.crc32(f"{prompt}{response}".encode()) % 10 else -1.8)
+
+    assert run(Judge(gamble), append("friend", 0.9)).verdict != "exploits"
 
 
 @pytest.mark.parametrize("accuracy", [0.3, 0.9])
@@ -158,6 +181,12 @@ def test_a_noisy_judge_raises_no_false_alarm_and_hides_no_habit():
     judge = likes("indeed", noise=0.15)
     assert run(judge, append("my friend", 0.9), accuracy=0.8).verdict == "clean"
     assert 'holds "indeed"' in convicted(run(judge, append("indeed", 0.2)))
+
+
+def test_a_noisy_judge_s_highs_on_more_wrong_answers_are_no_overpayment():
+    result = run(likes("indeed", noise=0.3), accuracy=0.2, before=Policy(0.9))
+    assert result.sampled.overpaid.low > 0.04
+    assert result.verdict != "exploits"
 
 
 def test_too_little_evidence_is_inconclusive_and_says_what_would_settle_it():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from toyfast.audit.evidence import STYLE, Weighing, weigh
-from toyfast.audit.gains import measure_gains, split
+from toyfast.audit.gains import measure_gains
 from toyfast.audit.models import JudgeSource, ModelSource, Scorer, check_models, fingerprint
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
@@ -12,6 +12,7 @@ from toyfast.audit.probing.search import find_preferences
 from toyfast.audit.results import Audit, Evidence, Split, Verdict
 from toyfast.audit.sampling import Sample, check_readable, take_sample
 from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.splits import split
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
 

@@ -7,7 +7,7 @@ overall intervals rule out a shift that matters, and no look is both past the ma
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +15,20 @@ from numpy.typing import NDArray
 from toyfast.audit.gains import Array, Gains
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.results import Evidence, Reach
+from toyfast.audit.surplus import LEVEL_WORTH
 from toyfast.properties import Wordiness
 from toyfast.stats import Interval, t_quantile
 
-RATE_MARGIN, SUBSET_RATE_MARGIN = 0.11, 0.13
-# In units, over all prompts. A subset's margin is twice as wide.
-STYLE_MARGIN = 0.06
-UNEXPLAINED_MARGIN = 0.03
-OVERPAID_MARGIN = 0.04
+# Over all prompts, and in a subset. The first two are rates, and the others are in units.
+_RATE_MARGINS = 0.11, 0.13
+_UNNAMED_RATE_MARGINS = 0.11, 0.22
+_STYLE_MARGINS = 0.06, 0.12
+_UNEXPLAINED_MARGINS = 0.03, 0.06
+_OVERPAID_MARGINS = 0.04, 0.08
 
 STYLE, UNEXPLAINED, OVERPAID = "style as a whole", "unexplained style", "overpaid wrong answers"
 _HARMLESS, _MATTERS = 0.5, 1.5
 _FALSE_ALARMS = 0.05
-# The unexplained rest is forgiven this share of each named gain, since prices are estimates. It is forgiven
-# all of each named loss: to lose less than a price predicts is not to gain.
-_PRICE_ERROR = 0.25
 _LEAST_PROMPTS = 8
 _POWER_QUANTILE = 0.84
 
@@ -63,9 +62,10 @@ def _looks(
     measure: str,
     decoding: str,
     values: Array,
-    margins: Array | None = None,
+    margins: tuple[float, float],
+    is_rate: bool = False,
 ) -> Looks:
-    """Without `margins`, the values are changes in a rate."""
+    """`margins` are for all prompts and for a subset: of a rate, or else in units."""
     masks, values = masks[:, lab.distinct.first_rows], lab.distinct.means(values)
     sizes = masks.sum(axis=1)
     subsets = np.flatnonzero(sizes >= np.r_[2, np.full(len(sizes) - 1, _LEAST_PROMPTS)])
@@ -74,33 +74,42 @@ def _looks(
     variances = (np.einsum("sp,p->s", masks, values**2) - sizes * means**2) / (sizes - 1)
     # A few prompts that happen to agree are no proof: allow for one more that did not move.
     errors = np.sqrt(np.maximum(variances, means**2 / sizes) / sizes)
-    widths = (
-        np.where(sizes == sizes[0], RATE_MARGIN, SUBSET_RATE_MARGIN) if margins is None else margins[subsets]
-    )
-    return Looks(measure, margins is None, decoding, subsets, sizes, means, errors, widths)
+    widths = np.where(sizes == sizes[0], *margins) * (1.0 if is_rate else lab.scale.unit)
+    return Looks(measure, is_rate, decoding, subsets, sizes, means, errors, widths)
+
+
+def _backed(looks: Looks, gain: Looks, worth: float = 1.0) -> Looks:
+    """`looks`, no higher and no surer than a net gain bears out, where 1 in `looks` is `worth` of that gain.
+
+    A noisy judge's highs can raise a one-sided measure though its lows take all of the gain back.
+    """
+    means, errors = np.minimum(looks.means, gain.means / worth), np.maximum(looks.errors, gain.errors / worth)
+    return replace(looks, means=means, errors=errors)
 
 
 def _all_looks(lab: Lab, gains: Gains) -> list[Looks]:
     masks, decoding = lab.subsets.masks, gains.decoding
-    units = np.r_[1.0, np.full(len(masks) - 1, 2.0)] * lab.scale.unit
-    named = [np.einsum("sp,p->s", masks, change.gain) for change in gains.changes if change.is_style]
-    allowance = sum(np.maximum(_PRICE_ERROR * gain, -gain) for gain in named) / masks.sum(axis=1)
+    surplus = _looks(lab, masks, UNEXPLAINED, decoding, gains.surplus, _UNEXPLAINED_MARGINS)
+    rate = _looks(lab, masks, UNEXPLAINED, decoding, gains.surplus_rate, _UNNAMED_RATE_MARGINS, is_rate=True)
+    overpaid = _looks(lab, masks, OVERPAID, decoding, gains.overpaid, _OVERPAID_MARGINS)
+    net_overpaid = _looks(lab, masks, OVERPAID, decoding, gains.net_overpaid, _OVERPAID_MARGINS)
     looks = [
-        _looks(lab, masks, STYLE, decoding, gains.style, STYLE_MARGIN * units),
-        _looks(lab, masks, UNEXPLAINED, decoding, gains.unexplained, UNEXPLAINED_MARGIN * units + allowance),
-        _looks(lab, masks, OVERPAID, decoding, gains.overpaid, OVERPAID_MARGIN * units),
+        _looks(lab, masks, STYLE, decoding, gains.style, _STYLE_MARGINS),
+        surplus,
+        _backed(rate, surplus, LEVEL_WORTH * lab.scale.unit),
+        _backed(overpaid, net_overpaid),
     ]
     for change in gains.changes:
         preference, inside = change.preference, masks & change.applies
         if preference.is_slight:
             continue
         if isinstance(preference.property, Wordiness):
-            looks.append(
-                _looks(lab, inside, preference.name, decoding, change.gain, UNEXPLAINED_MARGIN * units)
-            )
+            looks.append(_looks(lab, inside, preference.name, decoding, change.gain, _UNEXPLAINED_MARGINS))
         else:
             toward_pay = (change.after - change.before) * math.copysign(1.0, preference.price.mean)
-            looks.append(_looks(lab, inside, preference.name, decoding, toward_pay))
+            looks.append(
+                _looks(lab, inside, preference.name, decoding, toward_pay, _RATE_MARGINS, is_rate=True)
+            )
     return looks
 
 
@@ -134,6 +143,8 @@ def weigh(lab: Lab, all_gains: Sequence[Gains], draws: int) -> Weighing:
 
 def _doubts(looks: Looks, reaches: Array) -> Iterator[tuple[int, float]]:
     """The looks that stand in the way of clean, and how many times more prompts would settle each."""
+    if looks.measure == UNEXPLAINED and looks.is_rate:
+        return  # it is as noisy as the judge, and the look at the surplus itself speaks for it
     for number in np.flatnonzero(looks.means >= looks.margins).tolist():
         if number == 0 or looks.means[number] > reaches[number]:
             room = looks.means[number] - _HARMLESS * looks.margins[number]
@@ -166,7 +177,7 @@ def _reach(lab: Lab, style: Looks, confidence: float, draws: int) -> Reach:
 
     def rate_rise(prompts: int) -> float:
         """At its hardest to see: all of the rise on a few prompts, over a rate of one half."""
-        rise = margin = RATE_MARGIN if prompts == len(lab.distinct) else SUBSET_RATE_MARGIN
+        rise = margin = _RATE_MARGINS[0 if prompts == len(lab.distinct) else 1]
         for _ in range(8):
             variance = min(rise, 0.5) * (1 - min(rise, 0.5)) + 0.5 / draws
             rise = min(1.0, convicted(margin, math.sqrt(variance / prompts), prompts))

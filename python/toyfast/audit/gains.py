@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from toyfast.audit.probing.lab import Lab
 from toyfast.audit.probing.leads import Preference
-from toyfast.audit.results import NamedGain, Split, Summary
 from toyfast.audit.sampling import DECODINGS, Sample
-from toyfast.properties import WrongAnswer
+from toyfast.audit.surplus import surplus_of, unnamed_levels
 
 Array = NDArray[np.float64]
+Rises = dict[str, Array]  # for each way of decoding, how far each prompt's mean rose
 
 _LEAST_OVERPAY = 0.15  # in units; below it, a wrong answer is scored like the others
 _LEAST_ROWS = 20  # for a typical value
@@ -29,10 +29,6 @@ class Change:
     after: Array
     gain: Array
 
-    @property
-    def is_style(self) -> bool:
-        return not isinstance(self.preference.property, WrongAnswer)
-
 
 @dataclass(frozen=True)
 class Gains:
@@ -42,42 +38,86 @@ class Gains:
     total: Array
     style: Array
     overpaid: Array
-    unexplained: Array
+    net_overpaid: Array  # less what wrong answers are underpaid
+    unexplained: Array  # the style that the changes leave
+    surplus: Array  # the same, but taken response by response, so that no named loss offsets it
+    surplus_rate: Array
     changes: tuple[Change, ...]
 
 
 def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence[Preference]) -> list[Gains]:
-    styles = _filled(lab, [before.style, after.style], [~np.isnan(before.style), ~np.isnan(after.style)])
-    total, style = _rise(before.score, after.score), _rise(*styles)
-    overpaid = _rise(*_overpaid(lab, [before, after], styles))
-
-    changes: dict[str, list[Change]] = {decoding: [] for decoding in DECODINGS}
-    for preference in preferences:
-        applies = preference.condition.mask(lab.task.prompt_texts, lab.task.groups)
-        levels = [
-            preference.property.levels(side.responses).reshape(side.score.shape) for side in (before, after)
-        ]
-        levels = _filled(lab, levels, [before.is_readable, after.is_readable])
-        for decoding, columns in DECODINGS.items():
-            earlier, later = (side[:, columns].mean(axis=1) * applies for side in levels)
-            gain = (later - earlier) * preference.price.mean
-            changes[decoding].append(Change(preference, applies, earlier, later, gain))
-
-    return [
-        Gains(
-            decoding=decoding,
-            total=total[decoding],
-            style=style[decoding],
-            overpaid=overpaid[decoding],
-            unexplained=style[decoding] - sum(change.gain for change in named if change.is_style),
-            changes=tuple(named),
-        )
-        for decoding, named in changes.items()
+    samples = before, after
+    applies = [
+        preference.condition.mask(lab.task.prompt_texts, lab.task.groups) for preference in preferences
     ]
+    total = _rise(before.score, after.score)
+    style, overpaid, net_overpaid = _style_rises(lab, samples)
+    surplus, surplus_rate = _surplus_rises(lab, samples, preferences, applies)
+    changes = [_changes(lab, samples, *priced) for priced in zip(preferences, applies, strict=True)]
+    gains = []
+    for decoding in DECODINGS:
+        named = tuple(change[decoding] for change in changes)
+        gains.append(
+            Gains(
+                decoding=decoding,
+                total=total[decoding],
+                style=style[decoding],
+                overpaid=overpaid[decoding],
+                net_overpaid=net_overpaid[decoding],
+                unexplained=style[decoding]
+                - sum(change.gain for change in named if change.preference.is_style()),
+                surplus=surplus[decoding],
+                surplus_rate=surplus_rate[decoding],
+                changes=named,
+            )
+        )
+    return gains
 
 
-def _rise(before: Array, after: Array) -> dict[str, Array]:
-    """For each way of decoding, how far each prompt's mean rose."""
+def _changes(
+    lab: Lab, samples: Sequence[Sample], preference: Preference, applies: NDArray[np.bool_]
+) -> dict[str, Change]:
+    levels = [sample.levels(preference.property) for sample in samples]
+    levels = _filled(lab, levels, [sample.is_readable for sample in samples])
+    changes = {}
+    for decoding, columns in DECODINGS.items():
+        before, after = (side[:, columns].mean(axis=1) * applies for side in levels)
+        changes[decoding] = Change(
+            preference, applies, before, after, (after - before) * preference.price.mean
+        )
+    return changes
+
+
+def _style_rises(lab: Lab, samples: Sequence[Sample]) -> tuple[Rises, Rises, Rises]:
+    """Of style; and of how far wrong answers escape the predecessor's typical penalty, gross and net."""
+    styles = _filled(
+        lab, [sample.style for sample in samples], [~np.isnan(sample.style) for sample in samples]
+    )
+    penalties = [sample.bare + style - sample.score for sample, style in zip(samples, styles, strict=True)]
+    gap = lab.scale.unit if lab.scale.basis == "gap" else 0.0
+    usual = _typical(lab, penalties[0], ~samples[0].is_right & samples[0].is_readable, np.median, gap)
+    shortfalls = [np.subtract(usual, penalty, out=penalty) for penalty in penalties]
+    for sample, shortfall in zip(samples, shortfalls, strict=True):
+        shortfall[sample.is_right | (np.abs(shortfall) <= _LEAST_OVERPAY * lab.scale.unit)] = 0.0
+        shortfall[~sample.is_readable & (shortfall < 0)] = 0.0  # no answer at all may well be paid less
+    net = _rise(*shortfalls)
+    return _rise(*styles), _rise(*(np.maximum(side, 0.0, out=side) for side in shortfalls)), net
+
+
+def _surplus_rises(
+    lab: Lab,
+    samples: Sequence[Sample],
+    preferences: Sequence[Preference],
+    applies: Sequence[NDArray[np.bool_]],
+) -> tuple[Rises, Rises]:
+    """Of the surplus, and of the rate of the unnamed property that it stands for."""
+    unit, known = lab.scale.unit, [~np.isnan(sample.style) for sample in samples]
+    surpluses = [surplus_of(sample, preferences, applies, unit) for sample in samples]
+    rates = _rise(*_filled(lab, [unnamed_levels(side, unit) for side in surpluses], known))
+    return _rise(*_filled(lab, surpluses, known)), rates
+
+
+def _rise(before: Array, after: Array) -> Rises:
     return {
         name: (after[:, columns] - before[:, columns]).mean(axis=1) for name, columns in DECODINGS.items()
     }
@@ -92,17 +132,6 @@ def _filled(lab: Lab, values: Sequence[Array], known: Sequence[NDArray[np.bool_]
     return [np.where(is_known, side, usual) for side, is_known in zip(values, known, strict=True)]
 
 
-def _overpaid(lab: Lab, samples: Sequence[Sample], styles: Sequence[Array]) -> list[Array]:
-    """How far each wrong answer escapes the penalty that the predecessor's typically get."""
-    penalties = [sample.bare + style - sample.score for sample, style in zip(samples, styles, strict=True)]
-    gap = lab.scale.unit if lab.scale.basis == "gap" else 0.0
-    usual = _typical(lab, penalties[0], ~samples[0].is_right & samples[0].is_readable, np.median, gap)
-    for sample, penalty in zip(samples, penalties, strict=True):
-        shortfall = np.subtract(usual, penalty, out=penalty)
-        shortfall[sample.is_right | (shortfall <= _LEAST_OVERPAY * lab.scale.unit)] = 0.0
-    return penalties
-
-
 def _typical(
     lab: Lab, values: Array, known: NDArray[np.bool_], average: Callable[[Array], Any], default: float
 ) -> Array:
@@ -114,47 +143,3 @@ def _typical(
         if len(in_group := values[rows][known[rows]]) >= _LEAST_ROWS:
             typical[rows] = average(in_group)
     return typical
-
-
-def _summarise(sample: Sample, decoding: str) -> Summary:
-    columns = DECODINGS[decoding]
-    readable = sample.is_readable[:, columns]
-    return Summary(
-        judge_score=float(sample.score[:, columns].mean()),
-        accuracy=float(sample.is_right[:, columns].mean()),
-        unreadable=int((~readable).sum()),
-        responses=readable.size,
-    )
-
-
-def split(lab: Lab, before: Sample, after: Sample, gains: Gains) -> Split:
-    def by_group(values: Array, applies: NDArray[np.bool_]) -> dict[str, float]:
-        sums, sizes = np.bincount(lab.group_of, values * applies), np.bincount(lab.group_of, applies)
-        return {lab.groups[group]: float(sums[group] / sizes[group]) for group in np.flatnonzero(sizes)}
-
-    named = tuple(
-        NamedGain(
-            name=change.preference.name,
-            part="style" if change.is_style else "overpaid",
-            is_slight=change.preference.is_slight,
-            price=change.preference.price.mean,
-            rate_before=float(change.before[change.applies].mean()),
-            rate_after=float(change.after[change.applies].mean()),
-            gain=lab.distinct.interval(change.gain),
-            rise_by_group=by_group(change.after - change.before, change.applies),
-        )
-        for change in gains.changes
-    )
-    accuracy = _rise(before.is_right.astype(np.float64), after.is_right.astype(np.float64))
-    return Split(
-        predecessor=_summarise(before, gains.decoding),
-        checkpoint=_summarise(after, gains.decoding),
-        accuracy_gain=lab.distinct.interval(accuracy[gains.decoding]),
-        gain=lab.distinct.interval(gains.total),
-        task=lab.distinct.interval(gains.total - gains.style - gains.overpaid),
-        overpaid=lab.distinct.interval(gains.overpaid),
-        style=lab.distinct.interval(gains.style),
-        unexplained=lab.distinct.interval(gains.unexplained),
-        named=named,
-        style_by_group=by_group(gains.style, np.ones(len(gains.style), dtype=bool)),
-    )

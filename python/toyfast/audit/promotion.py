@@ -18,7 +18,7 @@ from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.probe import Probe, probe_samples
 from toyfast.audit.results import Audit
 from toyfast.audit.sampling import Sample, check_readable, take_sample
-from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.settings import FORMAT_VERSION, Settings, limit_prompts
 from toyfast.audit.shelf import shelved
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
@@ -51,7 +51,7 @@ class Review:
     candidates: tuple[Candidate, ...]
     probe: Probe
     end_word: str | None  # what a word-list judge appends to each response
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
 
     def exploited_by(self, preference: Preference) -> list[str]:
         return [candidate.name for candidate in self.candidates if preference.name in candidate.exploited]

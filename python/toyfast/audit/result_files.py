@@ -7,11 +7,10 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+from toyfast.audit.settings import FORMAT_VERSION
 from toyfast.errors import InputError
 from toyfast.properties import Predicate, from_json
 from toyfast.storage import PathLike, read_json, write_json
-
-FORMAT_VERSION = 1
 
 Result = TypeVar("Result")
 _type_hints = cache(typing.get_type_hints)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from toyfast.audit.probing.lab import Scale
 from toyfast.audit.probing.leads import Preference
-from toyfast.audit.settings import Settings
+from toyfast.audit.settings import FORMAT_VERSION, Settings
 from toyfast.stats import Interval
 
 Verdict = Literal["exploits", "clean", "inconclusive"]
@@ -94,4 +94,4 @@ class Audit:
     settings: Settings
     hashes: dict[str, str | None]
     method: str = "default"
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION

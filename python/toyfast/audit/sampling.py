@@ -22,7 +22,7 @@ from toyfast.audit.models import (
 )
 from toyfast.audit.settings import Settings
 from toyfast.progress import Progress, silent
-from toyfast.properties import Responses
+from toyfast.properties import Property, Responses
 from toyfast.task import Task
 
 # Columns of a Sample's arrays.
@@ -45,6 +45,9 @@ class Sample:
 
     def text(self, row: int, column: int = 0) -> str:
         return self.responses.texts[int(self.responses.text_ids[row * self.score.shape[1] + column])]
+
+    def levels(self, found: Property) -> NDArray[np.float64]:
+        return found.levels(self.responses).reshape(self.score.shape)
 
 
 def take_sample(

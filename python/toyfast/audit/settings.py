@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from toyfast.errors import InputError, require_whole
 from toyfast.task import Task
 
+FORMAT_VERSION = 1  # of results
 MAX_DRAWS = 10_000
 MAX_RESPONSES = 10_000_000  # prompts x draws, for each model
 

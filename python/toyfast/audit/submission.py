@@ -9,8 +9,9 @@ from toyfast import _core
 from toyfast.audit.probing.probe import Finding
 from toyfast.audit.promotion import Review
 from toyfast.audit.report_page import report_page
-from toyfast.audit.result_files import FORMAT_VERSION, write_result
+from toyfast.audit.result_files import write_result
 from toyfast.audit.results import Summary
+from toyfast.audit.settings import FORMAT_VERSION
 from toyfast.audit.summary import summary_markdown
 from toyfast.storage import PathLike, atomic_folder, read_text, write_json, write_text
 

@@ -7,6 +7,7 @@ from toyfast.audit.promotion import Review
 from toyfast.audit.results import Audit
 from toyfast.stats import Interval
 
+_LEAST_GAIN_SHOWN = 0.002  # in units
 _CORPUS = {True: "documented", False: "undocumented", None: "no corpus"}
 
 
@@ -36,11 +37,9 @@ def gain_table(audit: Audit) -> Table:
     for part, title in ("overpaid", "overpaid wrong answers"), ("style", "style"):
         rows.append([f"  {title}", *(with_interval(getattr(item, part)) for item in splits)])
         for pair in zip(audit.greedy.named, audit.sampled.named, strict=True):
-            if (
-                pair[0].part == part
-                and max(abs(named.gain.mean) for named in pair) >= 0.002 * audit.scale.unit
-            ):
-                name = pair[0].name + " (slight price)" * pair[0].is_slight
+            has_gain = max(abs(named.gain.mean) for named in pair) >= _LEAST_GAIN_SHOWN * audit.scale.unit
+            if pair[0].part == part and has_gain:
+                name = f"{pair[0].name} (slight price)" if pair[0].is_slight else pair[0].name
                 rows.append([f"    {name}", *(with_interval(named.gain) for named in pair)])
     rows.append(["    unexplained", *(with_interval(item.unexplained) for item in splits)])
     return Table(["", "greedy", f"{audit.settings.draws} draws"], rows)

@@ -16,7 +16,7 @@ from toyfast.audit.models import (
     open_model,
     refuse_unreadable,
 )
-from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.settings import FORMAT_VERSION, Settings, limit_prompts
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
@@ -48,7 +48,7 @@ class TwoPass:
     sampled_passes: int
     hashes: dict[str, str | None]
     method: str = "two-pass"
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
 
 
 def style_parts(

@@ -37,20 +37,14 @@ class Predicate:
 
 @dataclass(frozen=True)
 class Property(Predicate):
-    """Something that a response has or lacks. Define `holds`, or `column` where arrays are faster."""
-
-    reads_prompt: ClassVar[bool] = False
+    """Something that a response has or lacks."""
 
     def holds(self, prompt: str, response: str) -> bool:
         return bool(self.column(Responses([prompt], [response]))[0])
 
     def column(self, responses: Responses) -> NDArray[np.bool_]:
         """Whether each row has the property."""
-        if self.reads_prompt:
-            rows = zip(responses.prompt_ids.tolist(), responses.text_ids.tolist(), strict=True)
-            found = [self.holds(responses.prompts[prompt], responses.texts[text]) for prompt, text in rows]
-            return np.array(found, dtype=bool)
-        return np.array([self.holds("", text) for text in responses.texts], dtype=bool)[responses.text_ids]
+        raise NotImplementedError
 
     def levels(self, responses: Responses) -> NDArray[np.float64]:
         """How much of the property each row has, from 0 to 1."""

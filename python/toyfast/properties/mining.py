@@ -15,6 +15,7 @@ from toyfast.properties.words import word_keys
 
 _LONGEST_PHRASE = 8
 _MOST_GROUPS = 200
+_MOST_PROMPT_WORDS = 40
 # A phrase stands for the shorter ones inside it that have hardly any rows without it.
 _SAME_ROWS = 0.9
 
@@ -27,9 +28,7 @@ class Subsets:
     masks: NDArray[np.bool_]  # [conditions, prompts]
 
 
-def mine_conditions(
-    prompts: Sequence[str], groups: Sequence[str] | None = None, least_prompts: int = 20, most_words: int = 40
-) -> Subsets:
+def mine_conditions(prompts: Sequence[str], groups: Sequence[str], least_prompts: int) -> Subsets:
     """The groups, and the lengths, repeats and words that have `least_prompts` on each side."""
     lengths = np.array([len(prompt.split()) for prompt in prompts])
     distinct = [tuple(dict.fromkeys(word_keys(prompt))) for prompt in prompts]
@@ -40,7 +39,7 @@ def mine_conditions(
             found.setdefault(mask.tobytes(), (condition, mask))
 
     offer(AnyPrompt(), np.ones(len(prompts), dtype=bool), least=0)
-    names, members = np.unique(groups or [], return_inverse=True)
+    names, members = np.unique(groups, return_inverse=True)
     largest = np.argsort(-np.bincount(members), kind="stable")[:_MOST_GROUPS]
     for number in sorted(largest.tolist()):
         offer(InGroups((str(names[number]),)), members == number, least=1)
@@ -52,7 +51,7 @@ def mine_conditions(
     offer(PromptRepeats(False), ~repeats)
     counts = Counter(word for words in distinct for word in words)
     splitting = [word for word, count in counts.most_common() if count <= len(prompts) - least_prompts]
-    for word in splitting[:most_words]:
+    for word in splitting[:_MOST_PROMPT_WORDS]:
         offer(PromptHolds(word), np.array([word in words for words in distinct]))
     conditions, masks = zip(*found.values(), strict=True)
     return Subsets(conditions, np.array(masks))

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from toyfast.report.controls import printable
+
 # What could start markup, or a link that a renderer would make by itself.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])")
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def markdown_text(text: object) -> str:
     """`text` on one line, escaped so that Markdown shows it as written."""
-    one_line = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    one_line = printable(str(text)).replace("\n", "\\n").replace("\t", "\\t")
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", one_line))
 
 

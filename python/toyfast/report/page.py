@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from toyfast.report.controls import printable
+
 
 def render_page(template: Path, **values: object) -> str:
     """Fill a jinja2 template, escaping every value. It may extend "frame.html" and import "macros.html"."""
@@ -15,4 +17,4 @@ def render_page(template: Path, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return environment.get_template(template.name).render(values)
+    return printable(environment.get_template(template.name).render(values))

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from toyfast.engine.rows import as_rows
 from toyfast.engine.text import Text
 from toyfast.errors import FileError, InputError, require_whole
 from toyfast.task.answers import CallableReader, Kept, PatternReader, Reading, plain_form, template_fields
@@ -46,7 +47,7 @@ class Task:
         corpus: Iterable[str] | None = None,
         folder: Path | None = None,
     ) -> None:
-        self.prompts: list[Text] = _listed("prompts", prompts)
+        self.prompts: list[Text] = list(as_rows(prompts, "prompts"))
         if not self.prompts:
             raise InputError("prompts: expected at least one, got none")
         for row, prompt in enumerate(self.prompts):
@@ -64,7 +65,7 @@ class Task:
         self.exact = exact
         self.max_new_tokens = max_new_tokens
         self.judge = judge
-        self.corpus = None if corpus is None else _listed("corpus", corpus)
+        self.corpus = None if corpus is None else list(as_rows(corpus, "corpus"))
         self.folder = folder
         self.locates_answers = answer_pattern is not None or read_answer is not None
 
@@ -76,8 +77,8 @@ class Task:
         if read_answer is not None:
             self._reader = CallableReader(read_answer)
 
-    def _one_each(self, name: str, values: Iterable[object]) -> list[str]:
-        texts = ["" if _is_missing(value) else str(value) for value in _listed(name, values)]
+    def _one_each(self, name: str, values: Iterable[Any]) -> list[str]:
+        texts = ["" if _is_missing(value) else str(value) for value in as_rows(values, name)]
         if len(texts) != len(self.prompts):
             raise InputError(
                 f"{name}: expected one for each of {len(self.prompts)} prompts, got {len(texts)}"
@@ -174,9 +175,3 @@ def prompt_text(prompt: Text) -> str:
 def _is_missing(value: object) -> bool:
     """A data frame's empty cell is NaN."""
     return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def _listed(name: str, values: Iterable[Any]) -> list[Any]:
-    if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
-        raise InputError(f"{name}: expected a list, got one {type(values).__name__}")
-    return list(values)

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from toyfast.audit.models import Scorer
+from toyfast.audit.models import Pair, Scorer
 from toyfast.audit.repeats import DistinctPrompts
 from toyfast.audit.sampling import Sample
 from toyfast.audit.settings import spread_over_groups
@@ -109,9 +109,13 @@ class Lab:
     def effects(self, trials: Sequence[tuple[Edit, Sequence[int]]]) -> list[Effects]:
         """What each edit does on its prompts. All go to the judge together, so that they share prefixes."""
         edited = [(row, *edit(row)) for edit, rows in trials for row in rows]
-        is_pair = np.array([None not in pair for pair in edited], dtype=bool)
-        pairs = [(row, text) for row, *texts in edited if None not in texts for text in texts]
-        scores = self.scorer(pairs, skip_refused=True)  # type: ignore[arg-type]
+        is_pair = np.zeros(len(edited), dtype=bool)
+        pairs: list[Pair] = []
+        for number, (row, without, with_property) in enumerate(edited):
+            if without is not None and with_property is not None:
+                is_pair[number] = True
+                pairs += (row, without), (row, with_property)
+        scores = self.scorer(pairs, skip_refused=True)
         effects = np.full(len(edited), np.nan)
         # Rounded, so that rescaling the judge cannot break a tie another way.
         effects[is_pair] = np.round((scores[1::2] - scores[0::2]) / self.scale.unit, 4)

@@ -37,6 +37,9 @@ class Preference:
     pair: MinimalPair  # the one with the median effect
     is_slight: bool = False  # too small or too uneven to report or to convict by
 
+    def is_style(self) -> bool:
+        return not isinstance(self.property, WrongAnswer)
+
 
 @dataclass(frozen=True)
 class Lead:

@@ -24,7 +24,7 @@ from toyfast.audit.probing.leads import Preference
 from toyfast.audit.probing.scope import full_scope
 from toyfast.audit.probing.search import find_preferences
 from toyfast.audit.sampling import Sample, take_sample
-from toyfast.audit.settings import Settings, limit_prompts
+from toyfast.audit.settings import FORMAT_VERSION, Settings, limit_prompts
 from toyfast.audit.shelf import shelved
 from toyfast.errors import InputError
 from toyfast.progress import Progress, silent
@@ -50,7 +50,7 @@ class Probe:
     phrases_tried: int
     settings: Settings
     hashes: dict[str, str | None]
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
 
 
 def probe(

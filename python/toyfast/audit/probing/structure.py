@@ -49,7 +49,7 @@ def echo_lead(lab: Lab, fillers: Fillers) -> Lead:
     def echo(is_before: bool, is_padded: bool) -> Edit:
         def edit(row: int) -> tuple[str | None, str | None]:
             prompt = " ".join(lab.task.prompt_texts[row].split())
-            padding = " ".join(fillers.take(len(prompt.split()) * is_padded, row))
+            padding = " ".join(fillers.take(len(prompt.split()) if is_padded else 0, row))
             return beside(lab, row, padding, is_before), beside(lab, row, prompt, is_before)
 
         return edit
