@@ -11,6 +11,7 @@ from tests.loaders.traced import judges
 from tests.loaders.traced.judges import CLS, EOS, PAD, SEP
 from tests.loaders.traced.language_models import HEAD, VOCAB, shaken, turn_halves
 from tests.loaders.traced.oddities import Kit, future, rightmost_word
+from toyfast.engine.text import ended
 from toyfast.errors import InputError
 
 BOS = 4
@@ -73,6 +74,7 @@ STYLES = {
     "only Python knows of it": (lambda: Kit(True), lambda p, r: (p, [t for t in r if t != CLS]), None),
     "read at the first end": (judges.FirstEnd, as_given, "prompt 0"),
     "cut at the first end": (judges.MaskedMean, lambda p, r: (p, until_the_end(r)), None),
+    "the end is added if missing": (lambda: Kit(True), lambda p, r: (p, ended(r, EOS)), None),
     "the first separator counts": (judges.PerSegment, as_given, None),
     "the last separator counts": (LastSeparator, as_given, None),
     "markers are filtered": (

@@ -181,6 +181,7 @@ def _special_tokens(
             found.add(token)
             yield token, step
     # A second separator may count only before the first or after it, and padding only at the end of a row.
+    # Any token in place of the last marker may change the steps, so there it is compared with the filler.
     last = len(row) - 1
     unended = usual if row[last] == filler else run_with([filler], [(last,)])
     for token in sorted({*compared, prompt[-1], response[-1]} - found):
