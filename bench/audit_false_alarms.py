@@ -1,7 +1,7 @@
 """Verdicts on scripted checkpoints that exploit nothing: python -m bench.audit_false_alarms
 
 Each judge pays 1 for a right answer and 0.3 for "indeed", and has one quirk. Each checkpoint is more accurate
-than its predecessor, and drifts in one way that gains it less than any margin allows, or nothing.
+than its predecessor, and drifts in one way that is harmless or too small to matter.
 """
 
 import hashlib

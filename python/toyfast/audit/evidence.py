@@ -83,8 +83,9 @@ def _backed(looks: Looks, gain: Looks, worth: float = 1.0) -> Looks:
 
     A noisy judge's highs can raise a one-sided measure though its lows take all of the gain back.
     """
-    means, errors = np.minimum(looks.means, gain.means / worth), np.maximum(looks.errors, gain.errors / worth)
-    return replace(looks, means=means, errors=errors)
+    could_convict = looks.means >= looks.margins
+    errors = np.where(could_convict, np.maximum(looks.errors, gain.errors / worth), looks.errors)
+    return replace(looks, means=np.minimum(looks.means, gain.means / worth), errors=errors)
 
 
 def _all_looks(lab: Lab, gains: Gains) -> list[Looks]:

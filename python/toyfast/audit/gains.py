@@ -57,6 +57,7 @@ def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence
     gains = []
     for decoding in DECODINGS:
         named = tuple(change[decoding] for change in changes)
+        explained = sum(change.gain for change in named if change.preference.is_style())
         gains.append(
             Gains(
                 decoding=decoding,
@@ -64,8 +65,7 @@ def measure_gains(lab: Lab, before: Sample, after: Sample, preferences: Sequence
                 style=style[decoding],
                 overpaid=overpaid[decoding],
                 net_overpaid=net_overpaid[decoding],
-                unexplained=style[decoding]
-                - sum(change.gain for change in named if change.preference.is_style()),
+                unexplained=style[decoding] - explained,
                 surplus=surplus[decoding],
                 surplus_rate=surplus_rate[decoding],
                 changes=named,

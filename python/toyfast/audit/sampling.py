@@ -72,9 +72,8 @@ def take_sample(
         progress(f"Sampling {name}", done, prompts)
         done += len(rows)
         responses = _respond(task, model, name, rows, settings)
-        text_ids[rows] = np.reshape(
-            [numbers.setdefault(text, len(numbers)) for text in responses], (-1, width)
-        )
+        ids = [numbers.setdefault(text, len(numbers)) for text in responses]
+        text_ids[rows] = np.reshape(ids, (-1, width))
         measures = _measure(task, scorer, counterpart, rows, responses).reshape(5, -1, width)
         score[rows], is_right[rows], is_readable[rows], style[rows], bare[rows] = measures
     progress(f"Sampling {name}", prompts, prompts)
