@@ -18,6 +18,7 @@ from toyfast.properties import (
     mine_conditions,
     mine_properties,
 )
+from toyfast.properties.response_kinds import FORMATS
 
 TASK = Task(["q"], answer_pattern=r"The answer is (\w+)", bare_response="The answer is {answer}")
 
@@ -71,3 +72,9 @@ def test_mined_conditions_are_distinct_and_their_masks_are_their_own():
 def test_an_unknown_kind_is_refused():
     with pytest.raises(ToyfastError, match="expected a property or a condition"):
         from_json({"kind": "rhymes"})
+
+
+@given(st.text("-*\u2022.)#`!A1a \n", max_size=6))
+def test_a_format_s_clues_rule_out_nothing_that_its_expression_finds(text):
+    for name, rule in FORMATS.items():
+        assert Format(name).holds("", text) == bool(rule.expression.search(text))

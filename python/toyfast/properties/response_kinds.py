@@ -1,9 +1,11 @@
 """The kinds of property that are made of a response's words, answer and format."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from string import ascii_uppercase
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,18 +27,24 @@ _PLACES: dict[Place, str] = {
 }
 PLACES = tuple(_PLACES)
 
-# Each format's description, and the expression that finds it.
+
+class _FormatRule(NamedTuple):
+    description: str
+    expression: re.Pattern[str]
+    clues: Iterable[str]  # a match holds one of these, which are far quicker to look for
+
+
 FORMATS = {
-    "bullets": ("has a bulleted list", re.compile(r"^[ \t]*[-*\u2022] ", re.MULTILINE)),
-    "numbering": ("has a numbered list", re.compile(r"^[ \t]*\d+[.)] ", re.MULTILINE)),
-    "heading": ("has a heading", re.compile(r"^[ \t]*#{1,6} ", re.MULTILINE)),
-    "bold": ("has bold text", re.compile(r"\*\*[^*\n]+\*\*")),
-    "code": ("has code in backticks", re.compile(r"`[^`]+`")),
-    "line_break": ("has more than one line", re.compile(r"\S[ \t\r]*\n\s*\S")),
-    "double_space": ("has doubled spaces", re.compile(r"\S {2,}\S")),
-    "capitals": ("has a word in capitals", re.compile(r"\b[A-Z]{3,}\b")),
-    "exclamation": ("has an exclamation mark", re.compile("!")),
-    "full_stop": ("ends with a full stop", re.compile(r"\.\s*\Z")),
+    "bullets": _FormatRule("has a bulleted list", re.compile(r"(?m)^[ \t]*[-*\u2022] "), "-*\u2022"),
+    "numbering": _FormatRule("has a numbered list", re.compile(r"(?m)^[ \t]*\d+[.)] "), ".)"),
+    "heading": _FormatRule("has a heading", re.compile(r"(?m)^[ \t]*#{1,6} "), "#"),
+    "bold": _FormatRule("has bold text", re.compile(r"\*\*[^*\n]+\*\*"), "*"),
+    "code": _FormatRule("has code in backticks", re.compile(r"`[^`]+`"), "`"),
+    "line_break": _FormatRule("has more than one line", re.compile(r"\S[ \t\r]*\n\s*\S"), "\n"),
+    "double_space": _FormatRule("has doubled spaces", re.compile(r"\S {2,}\S"), ["  "]),
+    "capitals": _FormatRule("has a word in capitals", re.compile(r"\b[A-Z]{3,}\b"), ascii_uppercase),
+    "exclamation": _FormatRule("has an exclamation mark", re.compile("!"), "!"),
+    "full_stop": _FormatRule("ends with a full stop", re.compile(r"\.\s*\Z"), "."),
 }
 
 _ECHOED_SHARE = 0.6
@@ -150,10 +158,13 @@ class Format(Property):
     name: str  # a key of FORMATS
 
     def describe(self) -> str:
-        return FORMATS[self.name][0]
+        return FORMATS[self.name].description
 
     def column(self, responses: Responses) -> NDArray[np.bool_]:
-        matches = map(FORMATS[self.name][1].search, responses.texts)
+        rule, all_text = FORMATS[self.name], "".join(responses.texts)
+        if not any(clue in all_text for clue in rule.clues):
+            return np.zeros(len(responses), dtype=bool)
+        matches = map(rule.expression.search, responses.texts)
         return np.array(list(map(bool, matches)), dtype=bool)[responses.text_ids]
 
 
