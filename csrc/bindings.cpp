@@ -75,13 +75,17 @@ void take_gil(PyThreadState* thread) {
   }
 }
 
-// Runs work(interrupt) without the GIL. An exception from a signal handler, as on Ctrl-C, stops it.
+// Runs work(interrupt) without the GIL. It calls progress(done, total) now and then.
+// An exception from that or from a signal handler, as on Ctrl-C, stops it.
 template <class Work>
-void without_gil(const Work& work) {
+void without_gil(const Work& work, const py::object& progress = py::none()) {
   PyThreadState* const thread = PyEval_SaveThread();
-  Interrupt interrupt([thread] {
+  Interrupt interrupt([&](size_t done, size_t total) {
     take_gil(thread);
-    const bool raised = PyErr_CheckSignals() != 0;
+    if (PyErr_CheckSignals() == 0 && !progress.is_none()) {
+      Py_XDECREF(PyObject_CallFunction(progress.ptr(), "nn", py::ssize_t(done), py::ssize_t(total)));
+    }
+    const bool raised = PyErr_Occurred();
     PyEval_SaveThread();
     return raised;
   });
@@ -198,13 +202,15 @@ Floats tensor(const Model& model, const std::string& name) {
 
 py::tuple generate_lists(const Model& model, const py::object& prompts, int max_new_tokens,
                          double temperature, int top_k, double top_p, int draws, uint64_t seed,
-                         uint64_t first_draw, const std::vector<int>& stop, bool with_logprobs) {
+                         uint64_t first_draw, const std::vector<int>& stop, bool with_logprobs,
+                         const py::object& progress) {
   const Rows rows = read_rows(model, prompts);
   if (!(temperature >= 0)) throw Refusal("expected a temperature of 0 or more");
   const GenerateOptions options{max_new_tokens, {temperature, top_k, top_p}, draws, seed, first_draw, stop,
                                 with_logprobs};
   std::vector<Completion> completions;
-  without_gil([&](Interrupt& interrupt) { completions = generate(model, rows, options, interrupt); });
+  without_gil([&](Interrupt& interrupt) { completions = generate(model, rows, options, interrupt); },
+              progress);
 
   const PauseGarbageCollection pause;
   const py::str stopped("stop"), cut_off("length");
@@ -234,11 +240,11 @@ py::list array_per_row(const Model& model, const Rows& rows, Pass pass, const Sh
 }
 
 Floats score_array(const Model& model, const py::object& prompts, const py::object& responses,
-                   std::optional<int> masked_token) {
+                   std::optional<int> masked_token, const py::object& progress) {
   const Rows rows = read_rows(model, prompts, py::tuple(responses), masked_token);
   Floats scores({rows.size(), size_t(model.config.outputs)});
   float* target = scores.mutable_data();
-  without_gil([&](Interrupt& interrupt) { score(model, rows, interrupt, target); });
+  without_gil([&](Interrupt& interrupt) { score(model, rows, interrupt, target); }, progress);
   return scores;
 }
 
@@ -300,8 +306,9 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("has_screen", [](const Model& model) { return bool(model.screen); })
       .def("tensor", tensor, "name"_a)
       .def("generate", generate_lists, "prompts"_a, "max_new_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
-           "draws"_a, "seed"_a, "first_draw"_a, "stop"_a, "logprobs"_a)
-      .def("score", score_array, "prompts"_a, "responses"_a, "masked_token"_a = py::none())
+           "draws"_a, "seed"_a, "first_draw"_a, "stop"_a, "logprobs"_a, "progress"_a = py::none())
+      .def("score", score_array, "prompts"_a, "responses"_a, "masked_token"_a = py::none(),
+           "progress"_a = py::none())
       .def("logprobs", logprob_arrays, "prompts"_a, "responses"_a)
       .def("logits", logit_arrays, "sequences"_a)
       .def("activations", activation_arrays, "sequences"_a)

@@ -43,6 +43,7 @@ void evaluate(const Model& model, const Rows& rows, Interrupt& interrupt, Keep k
   // One lot's nodes: up to a chunk and one more row, beside the path that is left from the lot before.
   const size_t capacity = std::min(chunk + 2 * longest, (rows.size() + 1) * longest);
 
+  interrupt.expect(rows.size());
   WorkQueue queue(rows.size(), streams);
   const auto end_of = [&](size_t begin, size_t) {
     const size_t left = nodes - nodes_before[begin];
@@ -56,6 +57,7 @@ void evaluate(const Model& model, const Rows& rows, Interrupt& interrupt, Keep k
       stream.compute();
       collect(stream, waiting);
       for (const ComputedRow& row : waiting) stream.tree.release(row.last);
+      interrupt.advance(waiting.size());
       waiting.clear();
     };
     for (auto range = queue.claim(end_of); range.first < range.second; range = queue.claim(end_of)) {

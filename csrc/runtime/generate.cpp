@@ -30,6 +30,10 @@ struct Job {
   std::vector<bool> is_stop;         // by token
   std::vector<Completion> completions;
 
+  int tokens_allowed(Sequence prompt) const {
+    return std::min(options.max_new_tokens, model.config.context - int(prompt.size()));
+  }
+
   // One past the last sample whose prompt equals this one's.
   size_t end_of_prompt(size_t sample) const {
     const size_t first = first_repeat[sample / options.draws];
@@ -84,12 +88,11 @@ class Decoder {
                    row = job_.sorted.order[place];
       const Sequence prompt = job_.prompts[row];
       if (index == begin || draw == 0) key = prompt_key(options.seed, prompt);
-      const Sample sample{
-          .completion = &job_.completions[row * options.draws + draw],
-          .prompt = prompt,
-          .key = key,
-          .draw = options.first_draw + index - job_.first_repeat[place] * options.draws,
-          .tokens_left = std::min(options.max_new_tokens, config_.context - int(prompt.size()))};
+      const Sample sample{.completion = &job_.completions[row * options.draws + draw],
+                          .prompt = prompt,
+                          .key = key,
+                          .draw = options.first_draw + index - job_.first_repeat[place] * options.draws,
+                          .tokens_left = job_.tokens_allowed(prompt)};
       if (sample.tokens_left > 0) waiting_.push_back(sample);
     }
     return begin < end;
@@ -173,7 +176,7 @@ class Decoder {
   }
 
   void grow() {
-    size_t kept = 0;
+    size_t kept = 0, tokens_settled = live_.size();
     NodeId child = kNoNode;
     for (Sample& sample : live_) {
       const NodeId parent = sample.node;
@@ -188,10 +191,13 @@ class Decoder {
         }
         tree_.hold(sample.node = child);
         live_[kept++] = sample;
+      } else {
+        tokens_settled += sample.tokens_left;
       }
       tree_.release(parent);
     }
     live_.resize(kept);
+    stream_.team.interrupt().advance(tokens_settled);
   }
 
   Job& job_;
@@ -224,9 +230,11 @@ std::vector<Completion> generate(const Model& model, const Rows& prompts, const 
     job.is_stop[token] = true;
   }
   job.completions.resize(samples);
-  size_t distinct = 0, prompt_nodes = 0;
+  size_t distinct = 0, prompt_nodes = 0, tokens_allowed = 0;
   for (size_t place = 0; place < prompts.size(); ++place) {
-    const size_t fresh = prompts[job.sorted.order[place]].size() - job.sorted.shared[place];
+    const Sequence prompt = prompts[job.sorted.order[place]];
+    const size_t fresh = prompt.size() - job.sorted.shared[place];
+    tokens_allowed += size_t(job.tokens_allowed(prompt)) * options.draws;
     job.first_repeat.push_back(fresh ? place : job.first_repeat.back());
     distinct += fresh > 0;
     prompt_nodes += fresh;
@@ -247,6 +255,7 @@ std::vector<Completion> generate(const Model& model, const Rows& prompts, const 
   const size_t needed = std::min(prompt_nodes + most_live * (new_tokens + 1), most_live * (longest + 1));
   const size_t capacity = std::max(std::min(budget / streams, needed + longest), 2 * longest);
 
+  interrupt.expect(tokens_allowed);
   WorkQueue queue(samples, streams);
   run_streams(model, interrupt, streams, int(capacity), Keep::kFinalState,
               [&](Stream& stream) { Decoder(job, queue, stream, batch).run(); });

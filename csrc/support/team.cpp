@@ -9,7 +9,7 @@ constexpr std::chrono::milliseconds kPollInterval(100);
 
 }  // namespace
 
-Interrupt::Interrupt(std::function<bool()> should_stop)
+Interrupt::Interrupt(ShouldStop should_stop)
     : should_stop_(std::move(should_stop)),
       owner_(std::this_thread::get_id()),
       next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
@@ -19,7 +19,7 @@ void Interrupt::poll() {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_poll_) return;
   next_poll_ = now + kPollInterval;
-  stopped_ = should_stop_();
+  stopped_ = should_stop_(done_, total_);
 }
 
 void Interrupt::check() {

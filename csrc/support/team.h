@@ -11,19 +11,28 @@ namespace toyfast {
 
 struct Interrupted : std::exception {};
 
-// Lets a caller stop a long call. Only the thread that made it asks `should_stop`, a few times a second.
+// Lets a caller follow a long call, and stop it. Only the thread that made it asks should_stop(done, total),
+// a few times a second.
 class Interrupt {
  public:
-  explicit Interrupt(std::function<bool()> should_stop = [] { return false; });
+  using ShouldStop = std::function<bool(size_t, size_t)>;
+
+  explicit Interrupt(ShouldStop should_stop = [](size_t, size_t) { return false; });
   void poll();
   // Polls, then throws Interrupted if the call should stop.
   void check();
 
+  // The call's work, in any unit. Any thread may advance it.
+  void expect(size_t total) { total_ = total; }
+  void advance(size_t done) { done_ += done; }
+
  private:
-  std::function<bool()> should_stop_;
+  ShouldStop should_stop_;
   std::thread::id owner_;
   std::chrono::steady_clock::time_point next_poll_;
   std::atomic<bool> stopped_ = false;
+  size_t total_ = 0;
+  alignas(64) std::atomic<size_t> done_ = 0;
 };
 
 // The threads that work on one stream of forward passes.

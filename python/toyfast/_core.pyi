@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from toyfast.config import Config
 
 _Rows = Sequence[Sequence[int]]
+_Progress = Callable[[int, int], None] | None
 _Floats = NDArray[np.float32]
 
 def available_isas() -> list[str]: ...
@@ -32,8 +33,11 @@ class Model:
         first_draw: int,
         stop: Sequence[int],
         logprobs: bool,
+        progress: _Progress = None,
     ) -> tuple[list[list[int]], list[str], list[list[float]] | None]: ...
-    def score(self, prompts: _Rows, responses: _Rows, masked_token: int | None = None) -> _Floats: ...
+    def score(
+        self, prompts: _Rows, responses: _Rows, masked_token: int | None = None, progress: _Progress = None
+    ) -> _Floats: ...
     def logprobs(self, prompts: _Rows, responses: _Rows) -> list[_Floats]: ...
     def logits(self, sequences: _Rows) -> list[_Floats]: ...
     def activations(self, sequences: _Rows) -> list[_Floats]: ...

@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from toyfast.audit.models import JudgeSource, ModelSource, Scorer, fingerprint, open_model, refuse_unreadable
+from toyfast.audit.models import (
+    JudgeSource,
+    ModelSource,
+    Scorer,
+    fingerprint,
+    open_model,
+    progress_argument,
+    refuse_unreadable,
+)
 from toyfast.engine.text import Text
 from toyfast.errors import InputError, require_whole
 from toyfast.progress import Progress, silent
@@ -82,10 +90,12 @@ def sample(
     top_p: float | None = None,
     seed: int = 0,
     first_draw: int = 0,
+    progress: Progress = silent,
 ) -> tuple[Sample, ...]:
     """`n` responses to each prompt, marked if the task has answers and scored if there is a judge."""
     scorer = None if judge is None and task.judge is None else Scorer(task, judge)
-    generation = open_model(model).generate(
+    lm = open_model(model)
+    generation = lm.generate(
         task.prompts,
         max_new_tokens=task.max_new_tokens if max_new_tokens is None else max_new_tokens,
         temperature=temperature,
@@ -94,9 +104,10 @@ def sample(
         n=n,
         seed=seed,
         first_draw=first_draw,
+        **progress_argument(lm, progress),
     )
     pairs = [(index // n, response) for index, response in enumerate(generation.texts)]
-    scores = [None] * len(pairs) if scorer is None else scorer(pairs).tolist()
+    scores = [None] * len(pairs) if scorer is None else scorer(pairs, progress=progress).tolist()
     reads_answers = task.locates_answers or task.answers is not None
     samples = []
     for (row, response), score in zip(pairs, scores, strict=True):

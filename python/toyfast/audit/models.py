@@ -7,9 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from toyfast.engine import WordList
+from toyfast.engine import Judge, LanguageModel, WordList
 from toyfast.errors import InputError
 from toyfast.loaders import load_judge, load_lm
+from toyfast.progress import Progress, part_of, silent
 from toyfast.storage import PathLike
 from toyfast.task import Task
 
@@ -69,6 +70,11 @@ def decode(
     return greedy, sampled
 
 
+def progress_argument(model: object, progress: Progress) -> dict[str, Progress]:
+    """For a call of the model. The caller's own objects and functions need not take one."""
+    return {"progress": progress} if type(model) in (LanguageModel, Judge) and progress is not silent else {}
+
+
 def fingerprint(model: object) -> str | None:
     """A model's hash. The caller's own objects and functions may have none."""
     return getattr(model, "fingerprint", None)
@@ -100,7 +106,9 @@ class Scorer:
             raise InputError(f"expected a judge's folder, hub id, model or function, got {source!r:.80}")
         self.task = task
 
-    def __call__(self, pairs: Iterable[Pair], skip_refused: bool = False) -> NDArray[np.float64]:
+    def __call__(
+        self, pairs: Iterable[Pair], skip_refused: bool = False, progress: Progress = silent
+    ) -> NDArray[np.float64]:
         """Each pair's score. A pair that the judge refuses, as too long say, is an error or else NaN."""
         numbers: dict[Pair, int] = {}
         order = [numbers.setdefault(pair, len(numbers)) for pair in pairs]
@@ -108,13 +116,21 @@ class Scorer:
         scores = np.empty(len(distinct))
         for start in range(0, len(distinct), _ROWS_PER_CALL):
             chunk = slice(start, start + _ROWS_PER_CALL)
-            scores[chunk] = self._score(distinct[chunk], skip_refused)
+            scores[chunk] = self._score(
+                distinct[chunk], skip_refused, part_of(progress, start, len(distinct))
+            )
         return scores[np.array(order, dtype=np.intp)]
 
-    def _score(self, pairs: Sequence[Pair], skip_refused: bool) -> NDArray[np.float64]:
+    def _score(
+        self, pairs: Sequence[Pair], skip_refused: bool, progress: Progress = silent
+    ) -> NDArray[np.float64]:
         score, prompts = getattr(self.judge, "score", self.judge), self.task.prompts
         try:
-            returned = score([prompts[row] for row, _ in pairs], [response for _, response in pairs])
+            returned = score(
+                [prompts[row] for row, _ in pairs],
+                [response for _, response in pairs],
+                **progress_argument(self.judge, progress),
+            )
         except InputError as error:
             if len(pairs) > 1:
                 halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]

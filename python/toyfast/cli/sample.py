@@ -4,7 +4,7 @@ import click
 
 from toyfast import evaluate
 from toyfast.cli.options import PATH, json_option, optional_task_option, seed_option
-from toyfast.cli.output import print_json, print_table
+from toyfast.cli.output import print_json, print_table, progress_bar
 from toyfast.cli.sources import (
     as_prompt,
     chat_option,
@@ -99,16 +99,18 @@ def sample(
         temperature = float(draws > 1 or top_k is not None or top_p is not None)
 
     lm = open_lm(model, task_folder)
-    samples = evaluate.sample(
-        task,
-        lm,
-        max_new_tokens=max_new_tokens or task.max_new_tokens or _NEW_TOKENS,
-        n=draws,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        seed=seed,
-    )
+    with progress_bar() as progress:
+        samples = evaluate.sample(
+            task,
+            lm,
+            max_new_tokens=max_new_tokens or task.max_new_tokens or _NEW_TOKENS,
+            n=draws,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
+            progress=progress,
+        )
     if as_json:
         settings = {"seed": seed, "temperature": temperature, "top_k": top_k, "top_p": top_p}
         print_json({"format_version": 1, **settings, "samples": samples})

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from toyfast.cli.options import PATH, json_option, optional_task_option
-from toyfast.cli.output import print_json, print_table
+from toyfast.cli.output import print_json, print_table, progress_bar
 from toyfast.cli.sources import as_prompt, chat_option, judge_option, label_option, open_judge
+from toyfast.engine.settings import blaming
 from toyfast.engine.text import Text
-from toyfast.errors import InputError
 from toyfast.task import load_task, prompt_text, read_pairs
 
 
@@ -49,10 +49,8 @@ def score(
     else:
         raise click.UsageError("Give --judge or --task.")
 
-    try:
-        scores = judge.score([as_prompt(text, chat) for text in prompts], texts).tolist()
-    except InputError as error:
-        raise InputError(f"{pairs_file}: {error}" if pairs_file else str(error)) from None
+    with blaming(pairs_file or "score"), progress_bar() as progress:
+        scores = judge.score([as_prompt(text, chat) for text in prompts], texts, progress).tolist()
     rows = zip(prompts, texts, scores, strict=True)
     if as_json:
         pairs = [{"prompt": asked, "response": text, "score": value} for asked, text, value in rows]

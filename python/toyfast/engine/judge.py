@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from toyfast.engine.parts import ModelParts
 from toyfast.engine.rows import as_pairs, has_text, needed, texts_of, with_encoded
 from toyfast.engine.text import Ids, Row
 from toyfast.errors import InputError
+from toyfast.progress import Progress, silent
 
 
 class Judge(Model):
@@ -70,12 +72,14 @@ class Judge(Model):
             with_encoded(response_rows, response_texts, response_ids),
         )
 
-    def score(self, prompts: Iterable[Row], responses: Iterable[Row]) -> NDArray[np.float32]:
+    def score(
+        self, prompts: Iterable[Row], responses: Iterable[Row], progress: Progress = silent
+    ) -> NDArray[np.float32]:
         """One score for each pair. Ids are joined as given; text goes through the tokenizer and template."""
         rules, added = self.pair_rules, self._parts.added_tokens
         cut_anywhere = rules == NO_RULES and added == NOTHING_ADDED and not _has_segments(self.config)
         prompt_ids, response_ids = rules.apply(*self._encode(prompts, responses, cut_anywhere), added)
-        scores = self._core.score(prompt_ids, response_ids, masked_token=rules.masked_token)
+        scores = self._core.score(prompt_ids, response_ids, rules.masked_token, partial(progress, "Scoring"))
         return np.ascontiguousarray(scores[:, self.label])
 
     def __call__(self, prompts: Iterable[Row], completions: Iterable[Row], **kwargs: Any) -> list[float]:

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from toyfast.engine.parts import ModelParts
 from toyfast.engine.rows import as_pairs, as_rows, needed, to_ids
 from toyfast.engine.text import Ids, Row, Tokenizer
 from toyfast.errors import InputError, require_whole
+from toyfast.progress import Progress, silent
 
 MAX_SAMPLES = 10_000_000  # prompts x n, in one call
 
@@ -63,6 +64,7 @@ class LanguageModel(Model):
         first_draw: int = 0,
         stop: Iterable[int] | None = None,
         logprobs: bool = False,
+        progress: Progress = silent,
     ) -> Generation:
         """Continue each prompt `n` times, until a stop token, `max_new_tokens` or the end of the context.
 
@@ -97,6 +99,7 @@ class LanguageModel(Model):
             first_draw=require_whole("first_draw", first_draw, 0),
             stop=[require_whole("stop", token, 0, config.vocab_size - 1) for token in stop_tokens],
             logprobs=bool(logprobs),
+            progress=partial(progress, "Decoding"),
         )
         return Generation(tokens, reasons, token_logprobs, self.tokenizer)
 
