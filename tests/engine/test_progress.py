@@ -10,7 +10,7 @@ class Enough(Exception):
 
 
 def reports_of(call):
-    """The first reports that show work done. Raising an exception then ends a call that would take minutes."""
+    """The first reports that show work done. An exception then ends the call, which would take long."""
     reports = []
 
     def progress(*report):
