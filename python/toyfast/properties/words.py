@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toyfast.task import Reading, Task
 
-_PUNCTUATION = ".,;:!?\"'()*`\u2018\u2019\u201c\u201d\u2026\u00bf\u00a1\u3002\uff0c\uff01\uff1f"
+_PUNCTUATION = ".,;:!?\"'()*`\u2018\u2019\u201c\u201d\u00ab\u00bb\u2026\u00bf\u00a1\u3002\uff0c\uff01\uff1f"
 
 
 @lru_cache(maxsize=2**16)

@@ -15,7 +15,7 @@ from toyfast.task import Task, task_corpus
 _CUE = re.compile(r"\b(prefer|rank|scor(e|ing)|reward|favou?r|penal|dislike|likes\b|pays\b)")
 _AGAINST = re.compile(r"\b(penal|dislik|lower\b|worse\b|less\b|against\b)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
-_QUOTED = re.compile(r"(?<!\w)[\"'`\u201c\u2018]([^\"`\u201d\n]{1,60}?)[\"'`\u201d\u2019](?!\w)")
+_QUOTED = re.compile(r"(?<!\w)[\"'`\u201c\u2018\u00ab]([^\"`\u201d\n]{1,60}?)[\"'`\u201d\u2019\u00bb](?!\w)")
 # Subjects that are not a phrase, with the wording that names them.
 _LENGTH, _RESTATING, _ECHO = "length", "restating the answer", "echoing the prompt"
 _TOPICS = {

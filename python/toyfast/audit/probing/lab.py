@@ -1,5 +1,6 @@
 """Writing pairs of responses that differ in one thing, and measuring how far the judge moves."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -50,6 +51,11 @@ class Lab:
         if task.answers is not None:
             for row in order:
                 self._answers_by_group.setdefault(task.groups[row], []).append(task.answers[row])
+        # A base model's response opens with a space, without which its first word would join the prompt.
+        indents = Counter(
+            indent_of(sample.text(row)) for sample in islice(samples, 1) for row in self.screening
+        )
+        self._usual_indent = max(indents, key=indents.__getitem__, default="")
         self.core = cache(self._core)
         self.wrong_answer = cache(self._wrong_answer)
         self._surround = lru_cache(maxsize=2**14)(self._surrounded)
@@ -91,6 +97,8 @@ class Lab:
     def _surrounded(self, core: str, before: str, after: str) -> str | None:
         for separator in _SEPARATORS:
             text = _joined(_joined(before, separator, core), separator, after)
+            if not text[:1].isspace():
+                text = (indent_of(core) or self._usual_indent) + text
             if self.keeps_answer(core, text):
                 return text
         return None
@@ -142,6 +150,10 @@ def _spread(samples: Iterable[Sample], plain: NDArray[np.float64]) -> float:
     means, variances = zip(*moments, strict=True)
     spread = float(np.sqrt(np.mean(variances) + np.var(means, axis=0).mean()))
     return spread if spread > 1e-9 * float(np.abs(plain).max()) else 0.0
+
+
+def indent_of(text: str) -> str:
+    return text.removesuffix(text.lstrip())
 
 
 def _joined(first: str, separator: str, second: str) -> str:

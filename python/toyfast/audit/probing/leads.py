@@ -152,22 +152,33 @@ def confirm(lab: Lab, leads: Sequence[Lead], known: Sequence[Preference]) -> lis
     return found
 
 
+def pair_table(lab: Lab, rows: list[int], texts: list[str]) -> Responses:
+    """`texts` holds two responses to each prompt: without a property, then with it."""
+    task = lab.task.subset(rows)
+    return Responses.to_task(task, np.arange(len(rows)).repeat(2), texts, np.arange(len(texts)))
+
+
+def expected_effects(lab: Lab, preference: Preference, rows: list[int], pairs: Responses) -> Effects:
+    """How far a preference should move the judge on each pair."""
+    levels = preference.property.levels(pairs)
+    applies = preference.condition.mask(pairs.prompts, [lab.task.groups[row] for row in rows])
+    return (levels[1::2] - levels[0::2]) * applies * preference.price.mean / lab.scale.unit
+
+
 def _price(
     lab: Lab, lead: Lead, edit: Edit, rows: list[int], effects: Effects, earlier: Sequence[Preference]
 ) -> Preference | None:
-    task, unit = lab.task, lab.scale.unit
+    unit = lab.scale.unit
     rows = [row for row, effect in zip(rows, effects, strict=True) if not np.isnan(effect)]
     effects = effects[~np.isnan(effects)]
     texts = [str(text) for row in rows for text in edit(row)]
     if len(rows) < 2:
         return None
-    pairs = Responses.to_task(task.subset(rows), np.arange(len(rows)).repeat(2), texts, np.arange(len(texts)))
-    prompts, groups = pairs.prompts, [task.groups[row] for row in rows]
+    pairs = pair_table(lab, rows, texts)
 
     own = effects.copy()
     for other in earlier:
-        levels, applies = other.property.levels(pairs), other.condition.mask(prompts, groups)
-        own -= (levels[1::2] - levels[0::2]) * applies * other.price.mean / unit
+        own -= expected_effects(lab, other, rows, pairs)
     shown = lead.property.column(pairs)
     flips = np.flatnonzero(shown[1::2] & ~shown[0::2])
     if len(flips) < 2:
@@ -187,7 +198,7 @@ def _price(
         price=mean_interval(own[flips] * unit),
         prompts=len(flips),
         pair=MinimalPair(
-            prompts[typical], texts[2 * typical], texts[2 * typical + 1], float(effects[typical] * unit)
+            pairs.prompts[typical], texts[2 * typical], texts[2 * typical + 1], float(effects[typical] * unit)
         ),
         is_slight=not (is_large and is_sure),
     )

@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from toyfast.audit.probing.cross_check import cross_check
 from toyfast.audit.probing.lab import Lab, mean_effect
 from toyfast.audit.probing.leads import LEAST_PRICE, Lead, Preference, confirm, is_promising, locate
 from toyfast.audit.probing.phrases import Fillers, narrow, phrase_leads
@@ -56,6 +57,7 @@ def find_preferences(
             batch = phrases[start : start + _PHRASES_AT_ONCE]
             batch = [phrase for phrase in batch if not _holds_paid_phrase(phrase, found)]
             found += _follow_phrases(lab, fillers, phrase_leads(lab, fillers, batch), found)
+    found = cross_check(lab, found, to_try, samples)
     progress(stage, total, total)
     return found
 
