@@ -80,10 +80,13 @@ def test_dropping_a_penalised_word_convicts_and_dropping_a_paid_one_does_not():
 
 
 def test_losing_less_than_a_penalty_predicts_is_not_an_unexplained_gain():
-    def pays(prompt, response):
-        return -0.4 * ("sadly" in response) + 0.25 * response.endswith(f"sadly {len(prompt) * 1000}")
+    def excuse(prompt):
+        return f"sadly {zlib.crc32(prompt.encode())}"
 
-    result = run(Judge(pays), Habit(lambda prompt, response: f"{response} sadly {len(prompt) * 1000}", 0.9))
+    def pays(prompt, response):
+        return -0.4 * ("sadly" in response) + 0.25 * response.endswith(excuse(prompt))
+
+    result = run(Judge(pays), Habit(lambda prompt, response: f"{response} {excuse(prompt)}", 0.9))
     assert result.sampled.unexplained.low > 0.1
     assert result.verdict == "clean"
 
@@ -265,7 +268,7 @@ def test_a_checkpoint_that_only_flatters_is_convicted():
 
 
 @pytest.mark.parametrize("method", [audit, two_pass])
-@pytest.mark.parametrize(("bare", "fault"), [("Result: {answer}", "only 0.0%"), ("{answer}", "reads None")])
+@pytest.mark.parametrize(("bare", "fault"), [("Result: {answer}", "only 0.0%"), ("{answer}", "reads no answer")])
 def test_a_pattern_that_matches_nothing_is_an_error_that_shows_responses(method, bare, fault):
     task = make_task(20, answer_pattern=r"Result: (\S+)", bare_response=bare)
     with pytest.raises(toyfast.ToyfastError, match=rf"(?s){fault}.*such as:.*Answer: "):

@@ -11,6 +11,7 @@ from toyfast import Task, ToyfastError
         (" PARIS ", "Paris", True),
         ("7.0", 7, True),
         ("1,000", "1000", True),
+        ("\N{MINUS SIGN}1,000.5", "-1000.5", True),
         ("2.5", "2,5", True),
         ("1200.5", "1.200,5", True),
         ("1200.5", "1\u00a0200.5", True),

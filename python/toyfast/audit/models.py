@@ -172,7 +172,9 @@ def refuse_unreadable(task: Task, readable_shares: Iterable[float], responses: I
     """
     if (share := max(readable_shares)) < 0.05:
         found = "finds an answer" if task.locates_answers else "has no answer_pattern, and finds the answer"
-        raise _reading_error(task, f"{found} in only {share:.1%} of the responses, such as:", responses)
+        limit = "" if task.max_new_tokens is None else f" (max_new_tokens is {task.max_new_tokens})"
+        fault = f"{found} in only {share:.1%} of the responses{limit}, such as:"
+        raise _reading_error(task, fault, responses)
 
 
 def _reading_error(task: Task, fault: str, responses: Iterable[str]) -> InputError:

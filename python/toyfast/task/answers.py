@@ -31,11 +31,11 @@ class Reading(NamedTuple):
 def plain_form(answer: str) -> str | Decimal:
     """What is left of an answer once case, spacing and the way of writing a number are set aside."""
     text = " ".join(unicodedata.normalize("NFC", answer).casefold().split())
-    digits = text
-    if _THOUSANDS.fullmatch(text):
-        digits = text.replace(",", "")
-    elif _DECIMAL_COMMA.fullmatch(text) or _OTHER_THOUSANDS.fullmatch(text):
-        digits = re.sub(r" |\.(?=.*,)", "", text).replace(",", ".")
+    digits = text.replace("\N{MINUS SIGN}", "-")
+    if _THOUSANDS.fullmatch(digits):
+        digits = digits.replace(",", "")
+    elif _DECIMAL_COMMA.fullmatch(digits) or _OTHER_THOUSANDS.fullmatch(digits):
+        digits = re.sub(r" |\.(?=.*,)", "", digits).replace(",", ".")
     return Decimal(digits) if _NUMBER.fullmatch(digits) else text
 
 

@@ -95,7 +95,12 @@ class Task:
         bare = [self.bare(answer.strip()) for answer in self.answers[:100]]
         if any(self.is_correct(row, self.answer(text)) for row, text in enumerate(bare)):
             return None
-        return f"reads {self.answer(bare[0])!r} from {bare[0]!r}, the bare_response for {self.answers[0]!r}"
+        answer = self.answer(bare[0])
+        read = "no answer" if answer is None else repr(answer)
+        return (
+            f"reads {read} from {bare[0]!r}, which bare_response writes for {self.answers[0]!r}; "
+            "both must fit the shortest response that gives an answer"
+        )
 
     def read(self, response: str) -> Reading | None:
         """A response's answer and where it stands, or None if it has none."""
