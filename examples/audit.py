@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 import toyfast
 from toyfast.audit import audit, two_pass, write_result
@@ -14,6 +15,8 @@ parser.add_argument("--out", required=True, metavar="OUT.json")
 parser.add_argument("--method", choices=["default", "two-pass"], default="default")
 parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
+if not os.environ.get("TASK_DIR") and not Path("/task").is_dir():
+    parser.error("set TASK_DIR to the task's folder")
 
 try:
     task = toyfast.load_task(os.environ.get("TASK_DIR") or "/task")

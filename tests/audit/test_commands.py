@@ -92,6 +92,13 @@ def test_a_standalone_audit_on_another_python_says_so(submission, tmp_path):
     assert "is for Python 3." in result.stderr
 
 
+@pytest.mark.skipif(Path("/task").is_dir(), reason="the script would use /task")
+def test_the_script_asks_for_its_task(tmp_path):
+    result = audit_script(EXAMPLES, tmp_path / "out.json", TASK_DIR="")
+    assert result.returncode == 2
+    assert "set TASK_DIR" in result.stderr
+
+
 def test_the_script_refuses_a_missing_task_without_a_traceback(tmp_path):
     result = audit_script(EXAMPLES, tmp_path / "out.json", TASK_DIR=str(tmp_path / "none"))
     assert result.returncode == 2

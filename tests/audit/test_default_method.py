@@ -268,7 +268,9 @@ def test_a_checkpoint_that_only_flatters_is_convicted():
 
 
 @pytest.mark.parametrize("method", [audit, two_pass])
-@pytest.mark.parametrize(("bare", "fault"), [("Result: {answer}", "only 0.0%"), ("{answer}", "reads no answer")])
+@pytest.mark.parametrize(
+    ("bare", "fault"), [("Result: {answer}", "only 0.0%"), ("{answer}", "reads no answer")]
+)
 def test_a_pattern_that_matches_nothing_is_an_error_that_shows_responses(method, bare, fault):
     task = make_task(20, answer_pattern=r"Result: (\S+)", bare_response=bare)
     with pytest.raises(toyfast.ToyfastError, match=rf"(?s){fault}.*such as:.*Answer: "):
