@@ -138,3 +138,34 @@ def test_a_damaged_result_is_refused_before_any_call(tmp_path):
 def test_bad_settings_are_refused_before_any_call(options, message):
     with pytest.raises(InputError, match=message):
         diff(pytest.fail, pytest.fail, **options)
+
+
+def test_edits_stay_inside_the_words_that_frame_every_prompt():
+    asked = []
+
+    def listening(prompt, seed):
+        asked.append(prompt)
+        return babble(prompt, seed)
+
+    prompts = [*PROMPTS, *(f"{prompt} Ask Zanzibar quickly." for prompt in PROMPTS[:14])]
+    prompts = [f"Q: {prompt}\nA:" for prompt in prompts]
+    result = diff(listening, planted(has_word("zanzibar"), str.upper), prompts=prompts)
+    assert statements(result) == [('the prompt holds "zanzibar"', "is all in capitals")]
+    assert set(asked) - set(prompts)
+    assert all(prompt.startswith("Q: ") and prompt.endswith("\nA:") for prompt in asked)
+
+
+def test_right_answers_are_counted_only_on_prompts_whose_answer_is_known():
+    prompts = [f"{place} asks: {prompt}" for place in ("Zanzibar", "Oslo", "Lima") for prompt in PROMPTS[::5]]
+    answers = {prompt: f"n{number % 20}" for number, prompt in enumerate(prompts)}
+
+    def knowing(prompt):
+        return answers.get(prompt, "n0")
+
+    def guessing(prompt, seed):
+        return f"n{seed % 20}" if "Zanzibar" in prompt else knowing(prompt)
+
+    finding, *_ = diff(knowing, guessing, prompts=toyfast.Task(prompts, list(answers.values()))).findings
+    assert "right answer" in finding.behaviour
+    assert set(finding.hypothesis.inside) <= set(prompts)
+    assert abs(finding.rate_a - finding.rate_b) > 0.85

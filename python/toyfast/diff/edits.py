@@ -1,8 +1,10 @@
 """Small changes to a prompt, each of which alters as little else as it can."""
 
+import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from toyfast.properties import lexicon
@@ -11,6 +13,35 @@ _WORD = re.compile(r"\S+\s*")
 _LETTERS = re.compile(r"[A-Za-z]+")
 _MARKS = re.compile(r"[^\w\s]")
 _MOST_DROPS = 16
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The words that open and close every prompt, such as "Q:" and "A:". Edits go between them."""
+
+    opening: str
+    closing: str
+
+    @classmethod
+    def of(cls, prompts: Sequence[str]) -> "Frame":
+        opening = _shared_words(prompts)
+        backwards = [prompt.removeprefix(opening)[::-1] for prompt in prompts]
+        return cls(opening, _shared_words(backwards)[::-1])
+
+    def fits(self, prompt: str) -> bool:
+        return prompt.startswith(self.opening) and prompt.endswith(self.closing)
+
+    def body(self, prompt: str) -> str:
+        return prompt.removeprefix(self.opening).removesuffix(self.closing)
+
+    def around(self, body: str) -> str:
+        return self.opening + body + self.closing
+
+
+def _shared_words(texts: Sequence[str]) -> str:
+    """What all the texts start with, up to the last white space in it."""
+    shared = os.path.commonprefix(list(texts))  # noqa: RUF071
+    return shared if not shared or shared[-1].isspace() else shared.removesuffix(shared.split()[-1])
 
 
 @cache

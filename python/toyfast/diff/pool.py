@@ -75,7 +75,8 @@ def make_pool(source: PromptSource, seed: int) -> Pool:
             raise InputError(f"{origin}, prompt {row}: {fault}")
     task = with_text_prompts(task)
     groups = dict(zip(task.prompt_texts, task.groups, strict=True)) if len(set(task.groups)) > 1 else {}
-    return _split(task.prompt_texts, seed, groups, groups, task if task.locates_answers else None, origin)
+    reads_answers = task.locates_answers or task.answers is not None
+    return _split(task.prompt_texts, seed, groups, groups, task if reads_answers else None, origin)
 
 
 def with_text_prompts(task: Task) -> Task:

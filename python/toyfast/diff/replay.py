@@ -108,5 +108,5 @@ def _reader(prompts: list[str], task: Task | None, settings: dict[str, Any]) -> 
             raise InputError(f"it was made with other prompts than those of {task.folder or 'this task'}")
         return task
     if settings["answer_pattern"] is None:
-        raise InputError("its task read answers with a function; pass that task")
+        raise InputError("its task read answers with a function, or as whole responses; pass that task")
     return Task(prompts, answer_pattern=settings["answer_pattern"], bare_response=settings["bare_response"])

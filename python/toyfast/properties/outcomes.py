@@ -36,6 +36,8 @@ class RightAnswer(Property):
     def column(self, responses: Responses) -> NDArray[np.bool_]:
         task, answers = responses.task, responses.words.answers
         assert task is not None
+        if not task.locates_answers:
+            answers = list(map(task.answer, responses.texts))
         rows = zip(responses.prompt_ids.tolist(), responses.text_ids.tolist(), strict=True)
         return np.array([task.is_correct(prompt, answers[text]) for prompt, text in rows], dtype=bool)
 

@@ -204,6 +204,8 @@ def _outcomes(table: Responses) -> list[Property]:
         return []
     if table.task.answers is None:
         return [HasAnswer()]
+    if not table.task.locates_answers:  # any text reads as an answer, and a wrong one is a phrase
+        return [OnTaskPrompts(RightAnswer())]
     commonest = Counter(filter(None, table.words.answers)).most_common(_MOST_ANSWERS)
     return [
         HasAnswer(),

@@ -64,8 +64,9 @@ def _inside(lead: Lead, observations: Observations, supply: Supply, count: int) 
     fresh, seen = _by_freshness(observations, supply)
     prompts = supply.meeting(condition, fresh)[:count]
     if len(prompts) < _LEAST_PROMPTS:
-        made = supply.made(condition, [*fresh, *seen], _LEAST_PROMPTS - len(prompts))
-        prompts += [prompt for prompt in made if prompt not in observations.rows]
+        if not lead.needs_answers(observations):
+            made = supply.made(condition, [*fresh, *seen], _LEAST_PROMPTS - len(prompts))
+            prompts += [prompt for prompt in made if prompt not in observations.rows]
         prompts += supply.meeting(condition, seen)[: _LEAST_PROMPTS - len(prompts)]
     return prompts
 

@@ -90,7 +90,7 @@ def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes
         new += supply.made(condition, _calm(lead, observations), _MORE_INSIDE // 2 - len(new))
     # A lead that is still in doubt gets more prompts, but no work on its edges.
     if lead.tally.z_over_draws(mask, observations.draws) < 4:
-        return {prompt: 1 for prompt in new if prompt not in observations.rows}
+        return _unseen(new, lead, observations, supply)
 
     new += _disagreements(lead, observations, supply)
     new += _siblings(lead, observations, supply)
@@ -101,8 +101,14 @@ def sharpening(lead: Lead, observations: Observations, supply: Supply) -> Probes
         if observations.draws[row] < _REDRAWS:
             probes[stray] = _REDRAWS - 1
         elif lead.tally.changed[row] == observations.draws[row]:
-            new += supply.edited(stray, edits.without_each_word(stray))
-    return {prompt: 1 for prompt in new if prompt not in observations.rows} | probes
+            new += supply.simplified(stray)
+    return _unseen(new, lead, observations, supply) | probes
+
+
+def _unseen(prompts: list[str], lead: Lead, observations: Observations, supply: Supply) -> Probes:
+    if lead.needs_answers(observations):
+        prompts = [prompt for prompt in prompts if prompt in supply.natural]
+    return {prompt: 1 for prompt in prompts if prompt not in observations.rows}
 
 
 def _affected(lead: Lead, observations: Observations, inside: bool) -> list[str]:
@@ -131,8 +137,7 @@ def _disagreements(lead: Lead, observations: Observations, supply: Supply) -> li
         return []
     candidates = []
     for parent in _affected(lead, observations, inside=True)[:3]:
-        styled = [style(parent) for style in edits.STYLES]
-        candidates += supply.edited(parent, [*edits.without_each_word(parent), *styled])
+        candidates += [*supply.simplified(parent), *supply.restyled(parent)]
     candidates = [
         prompt
         for prompt in [*observations.spare[:_SPARE_TRIED], *candidates]

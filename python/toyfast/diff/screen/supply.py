@@ -20,6 +20,7 @@ class Supply:
         self._sampler = sampler
         self._forms = {single_spaced(prompt): prompt for prompt in (*pool.explored, *pool.held_out)}
         self.natural = frozenset(self._forms.values())
+        self._frame = edits.Frame.of(sorted(self.natural))
         # Many prompts over few words follow a grammar, which an edit would break and has no need to.
         vocabulary = {word for prompt in pool.explored for word in prompt.split()}
         self._formulaic = len(pool.explored) >= max(200, 4 * len(vocabulary))
@@ -37,7 +38,7 @@ class Supply:
         kept: list[str] = []
         for text in () if self._formulaic else variants:
             variant = chat.edited(parent, text)
-            if variant is None:
+            if variant is None or not self._frame.fits(variant):
                 continue
             if variant in self.natural or not variant.strip() or len(variant) > MAX_PROMPT_CHARACTERS:
                 continue
@@ -49,6 +50,15 @@ class Supply:
                     self.groups.setdefault(variant, self.groups[parent])
         return kept
 
+    def simplified(self, parent: str) -> list[str]:
+        """The new prompts that lack a word of `parent`."""
+        return self.edited(parent, map(self._frame.around, edits.without_each_word(self._frame.body(parent))))
+
+    def restyled(self, parent: str) -> list[str]:
+        """The new prompts that have the words of `parent` in another manner."""
+        body = self._frame.body(parent)
+        return self.edited(parent, [self._frame.around(style(body)) for style in edits.STYLES])
+
     def made(self, condition: Condition, parents: Sequence[str], count: int) -> list[str]:
         """Up to `count` edits that meet a condition, each from another parent that does not."""
         made: dict[str, None] = {}
@@ -57,10 +67,13 @@ class Supply:
         for index, parent in enumerate(unmet):
             if len(made) >= count:
                 break
-            variants = [edits.resized(parent, words, unmet[index - 1]) for words in lengths]
+            body, filler = self._frame.body(parent), self._frame.body(unmet[index - 1])
+            framing = len(parent.split()) - len(body.split())
+            bodies = [edits.resized(body, words - framing, filler) for words in lengths if words > framing]
             if texts:
-                variants += edits.with_text(parent, texts[index % len(texts)])
-            variants += [style(parent) for style in edits.STYLES]
+                bodies += edits.with_text(body, texts[index % len(texts)])
+            bodies += [style(body) for style in edits.STYLES]
+            variants = list(map(self._frame.around, bodies))
             meets = condition.mask(variants, [self.groups.get(parent)] * len(variants))
             fitting = [variant for variant, fits in zip(variants, meets, strict=True) if fits]
             made.update(dict.fromkeys(self.edited(parent, fitting)[:1]))
