@@ -181,7 +181,8 @@ def rendered(url, profile):
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={profile}"]
     command += ["--disable-background-networking", *offline, "--dump-dom", url]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    environment = os.environ | {"LD_PRELOAD": ""}  # it cannot start under the tests' sanitizer
+    return subprocess.check_output(command, env=environment, text=True, timeout=120)
 
 
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="needs chromium")
