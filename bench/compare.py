@@ -17,6 +17,7 @@ from bench.peers import ENGINES
 from bench.workloads import WORKLOADS
 
 REMATCHES = 2
+FINALIST_MARGIN = 1.2  # a peer that took up to this many times the fastest's time may have been unlucky
 # ONNX Runtime has no such switch, and keeps the widest instructions that the CPU has.
 AVX2_ONLY = {
     "TOYFAST_ISA": "avx2",
@@ -62,9 +63,11 @@ def run_cell(name: str, engine: str, settings: list[Setting]) -> Timing:
 
 
 def rematch(name: str, timings: dict[str, Timing]) -> dict[str, Timing]:
-    """toyfast and its fastest peer take turns, as a shared machine's speed drifts. Each keeps its median."""
+    """toyfast and its fastest peers take turns, as a shared machine's speed drifts. Each keeps its median."""
     peers = [engine for engine in timings if engine != "toyfast" and ENGINES[engine].exact]
-    finalists = ["toyfast", *sorted(peers, key=lambda engine: timings[engine].seconds)[:1]]
+    fastest = min((timings[engine].seconds for engine in peers), default=0.0)
+    close = [engine for engine in peers if timings[engine].seconds <= FINALIST_MARGIN * fastest]
+    finalists = ["toyfast", *close]
     seconds = {engine: [timings[engine].seconds] for engine in finalists}
     for engine in finalists * REMATCHES:
         seconds[engine].append(run_cell(name, engine, [timings[engine].setting]).seconds)

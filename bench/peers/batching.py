@@ -18,7 +18,7 @@ def read_weights(folder: Path) -> dict[str, np.ndarray]:
     """As float32, and without the base model's prefix."""
     tensors = weights.read_weights(folder / "model.safetensors")
     return {
-        re.sub(r"^(transformer|bert|model)\.", "", name): weights.to_float32(tensor)
+        re.sub(r"^(transformer|bert|model)\.", "", name): weights.to_float32(tensor).copy()
         for name, tensor in tensors.items()
     }
 
