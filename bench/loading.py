@@ -2,13 +2,12 @@
 
 import random
 import resource
-import time
-from collections.abc import Callable
 
 import torch
 import transformers
 
 import toyfast
+from bench.cell import timed
 from bench.tables import print_table
 from toyfast.engine import Tokenizer, WordList
 from toyfast.loaders import load_parts
@@ -24,17 +23,11 @@ def peak_megabytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def time_conversion() -> None:
     module = transformers.AutoModelForCausalLM.from_pretrained(find_folder(CONVERTED), dtype=torch.float32)
     module(torch.tensor([[0]]))  # its weights are mapped, and count as memory once they are read
     before = peak_megabytes()
-    taken = seconds(lambda: toyfast.lm_from_torch(module))
+    taken, _ = timed(lambda: toyfast.lm_from_torch(module))
     print(f"lm_from_torch, {CONVERTED}: {taken:.1f} s, and {peak_megabytes() - before} MB beyond {before} MB")
 
 
@@ -49,7 +42,7 @@ def time_text(tokenizer: Tokenizer, size: int) -> list[str]:
         lambda: tokenizer.decode(ids),
     )
     repeats = max(1, 100 // size)
-    return [f"{min(seconds(call) for _ in range(repeats)) / size * 1e6:.1f}" for call in calls]
+    return [f"{min(timed(call)[0] for _ in range(repeats)) / size * 1e6:.1f}" for call in calls]
 
 
 def main() -> None:

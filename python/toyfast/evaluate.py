@@ -15,13 +15,13 @@ from toyfast.audit.models import (
     progress_argument,
     refuse_unreadable,
 )
+from toyfast.audit.settings import MAX_DRAWS
 from toyfast.engine.text import Text
 from toyfast.errors import InputError, require_whole
 from toyfast.progress import Progress, silent
 from toyfast.task import Task
 
 FORMAT_VERSION = 1
-MAX_DRAWS = 10_000
 _RESPONSES_A_CALL = 30_000
 
 

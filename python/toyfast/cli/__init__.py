@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from toyfast import __version__
-from toyfast.cli.output import printable
 from toyfast.errors import ToyfastError
+from toyfast.report import printable
 
 # Each verb's module in this package, and its command there. A module is imported only when its verb runs.
 VERBS = {

@@ -1,7 +1,6 @@
 """Tables for people, JSON for programs, and progress bars. Users' and models' text stays text."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,21 +12,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from toyfast.progress import Progress
+from toyfast.report import printable
 
 if TYPE_CHECKING:
     import rich.progress
 
-# Control characters other than tab and line feed, and those that reorder text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUIET_SECONDS = 1.0
 _MOST_FITTED_CELLS = 3000  # rich takes 0.06 ms to fit each to the terminal
 _WIDEST_COLUMN = 240
 _GAP = "   "
-
-
-def printable(text: str) -> str:
-    """`text` with the characters that a terminal would obey written as escapes."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def print_line(text: str = "") -> None:
